@@ -58,7 +58,7 @@ def _model(row: Row) -> onnx.ModelProto:
     node = helper.make_node(OPERATORS[row.op], operands, names, **attributes)
     x = helper.make_tensor_value_info("x", element, row.shape)
     graph = helper.make_graph([node], "pool", [x], outputs, constants)
-    # From operator set 19, AveragePool takes dilations and ONNX Runtime has a second kernel for it.
+    # Not the newest set: with 22, unoptimised AveragePool measured 6 to 250 times slower.
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
