@@ -21,12 +21,13 @@ def draw(run: Run, path: Path) -> None:
         return
     groups = {result.row: result.group for result in results}
     modes = list(dict.fromkeys(result.mode for result in results))
-    figure = Figure(figsize=(10, 2 + 0.27 * len(groups)), layout="constrained")
+    figure = Figure(figsize=(10, 2 + 0.25 * len(groups)), layout="constrained")
     panels = figure.subplots(1, len(modes), sharex=True, sharey=True, squeeze=False)[0]
     for panel, mode in zip(panels, modes, strict=True):
         _frame(panel, groups)
         _dots(panel, [r for r in results if r.mode == mode], list(groups), run.implementations)
         panel.set_title(TITLES[mode])
+    _name_groups(panels[-1], list(groups.values()))
     borrowed = "; some peers timed in another run" if run.lender_versions else ""
     absent = f"; without {', '.join(run.absent)}" if run.absent and not borrowed else ""
     figure.suptitle(
@@ -42,7 +43,7 @@ def draw(run: Run, path: Path) -> None:
 
 def _frame(panel: Axes, groups: dict[str, str]) -> None:
     panel.set_xscale("log")
-    panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     panel.xaxis.set_major_formatter("{x:g}×")
     panel.xaxis.set_minor_formatter(NullFormatter())
     panel.set_yticks(range(len(groups)), list(groups))
@@ -56,6 +57,12 @@ def _frame(panel: Axes, groups: dict[str, str]) -> None:
         if previous not in (None, group):
             panel.axhline(line - 0.5, color="0.5", linewidth=0.8)
         previous = group
+
+
+def _name_groups(panel: Axes, groups: list[str]) -> None:
+    for group in dict.fromkeys(groups):
+        middle = groups.index(group) + (groups.count(group) - 1) / 2
+        panel.text(1.02, middle, group, va="center", transform=panel.get_yaxis_transform())
 
 
 def _dots(panel: Axes, results: list[Result], rows: list[str], implementations: list[str]) -> None:

@@ -10,10 +10,10 @@ from benchmarks.rows import GROWTH_GROUPS
 NEAR_FLOOR = 1.25
 
 FULL_LEGEND = """\
-Times are medians in ms. *Ratio* is the fastest peer's time over jaxpool's and *vs reduce_window* is
-that peer's, so above 1 jaxpool is faster. *Over floor* is jaxpool's time over that of a plain pass
-through the bytes it must read and write. *Temp* is temporary memory over the input's size, and
-*kept* is bytes for each output kept for the backward pass."""
+Times are medians in ms. *Ratio* is the fastest peer's time over jaxpool's, and *vs reduce_window*
+the same for that one peer: above 1, jaxpool is faster. The *floor* is a plain jitted pass over the
+bytes that the call must read and write, JAX's dispatch included. *Temp* is temporary memory over
+the input's size, and *kept* is the bytes per output that the backward pass keeps."""
 
 
 def full(run: Run) -> str:
