@@ -1,0 +1,77 @@
+"""Loads the compiled kernels on first use, and chooses their instruction set."""
+
+import contextlib
+import ctypes
+import itertools
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+
+TARGET = "jaxpool"
+PATH = Path(__file__).parents[1] / "native" / "libjaxpool.so"
+
+
+class Library:
+    """The shared library, registered with XLA under the name `TARGET`."""
+
+    def __init__(self, path: Path) -> None:
+        self._symbols = ctypes.CDLL(str(path))
+        self._symbols.jaxpool_available_instruction_set.restype = ctypes.c_char_p
+        self._symbols.jaxpool_instruction_set.restype = ctypes.c_char_p
+        self._symbols.jaxpool_use_instruction_set.restype = ctypes.c_bool
+        if forced := os.environ.get("JAXPOOL_INSTRUCTION_SET"):
+            self._use(forced)
+        handler = jax.ffi.pycapsule(self._symbols.jaxpool_handler)
+        jax.ffi.register_ffi_target(TARGET, handler, platform="cpu")
+
+    @property
+    def instruction_sets(self) -> tuple[str, ...]:
+        """Those that this processor can run, best first."""
+        names = map(self._symbols.jaxpool_available_instruction_set, itertools.count())
+        return tuple(name.decode() for name in itertools.takewhile(bool, names))
+
+    @property
+    def instruction_set(self) -> str:
+        """The one in use."""
+        return self._symbols.jaxpool_instruction_set().decode()
+
+    @contextlib.contextmanager
+    def using(self, instruction_set: str) -> Iterator[None]:
+        """Forces an instruction set, for all threads and for programs already compiled too."""
+        before = self.instruction_set
+        self._use(instruction_set)
+        try:
+            yield
+        finally:
+            self._use(before)
+
+    def _use(self, name: str) -> None:
+        if not self._symbols.jaxpool_use_instruction_set(name.encode()):
+            raise ValueError(
+                f"jaxpool: the instruction set {name!r} is not available on this processor. "
+                f"JAXPOOL_INSTRUCTION_SET may be one of {self.instruction_sets}, or unset."
+            )
+
+
+_lock = threading.Lock()
+_loaded: dict[Path, Library | str] = {}
+
+
+def load() -> Library | str:
+    """The library, or the reason why there is none."""
+    with _lock:
+        if PATH not in _loaded:
+            _loaded[PATH] = _open(PATH)
+        return _loaded[PATH]
+
+
+def _open(path: Path) -> Library | str:
+    if not path.exists():
+        return "the kernels were not built when jaxpool was installed"
+    try:
+        return Library(path)
+    except OSError as error:
+        return f"the kernels could not be loaded ({error})"
