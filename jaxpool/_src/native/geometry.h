@@ -1,0 +1,130 @@
+// Where the windows along one axis lie. This mirrors `Sliding` and `Bins` of window.py.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+
+namespace jaxpool {
+
+using Index = std::int64_t;
+
+// Every call has three spatial axes: depth, height and width. Missing ones have size 1.
+constexpr int kRank = 3;
+constexpr int kWidth = kRank - 1;
+
+// For a numerator that is not negative.
+constexpr Index ceil_div(Index numerator, Index denominator) {
+  return denominator == 1 ? numerator : (numerator + denominator - 1) / denominator;
+}
+
+constexpr Index round_up(Index value, Index multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+struct Range {
+  Index begin = 0;
+  Index end = 0;
+
+  Index size() const { return end - begin; }
+  bool operator==(Range other) const { return begin == other.begin && end == other.end; }
+};
+
+// The cells that one result is made of: `count` evenly spaced positions from `first` on.
+struct Taps {
+  Index first = 0;
+  std::int32_t count = 0;
+  std::int32_t skipped = 0;  // Taps of the window that come before `first`, such as padding.
+};
+
+struct Axis {
+  bool bins = false;
+  Index size = 1;
+  Index out = 1;
+  Index kernel = 1;  // For bins, the longest.
+  Index stride = 1;
+  Index dilation = 1;
+  Index low = 0;
+  Index high = 0;
+
+  Index span() const { return dilation * (kernel - 1) + 1; }
+  bool is_identity() const { return size == out && kernel == 1 && stride == 1 && low == 0; }
+  bool is_whole() const { return out == 1 && kernel == size && dilation == 1 && low == 0; }
+
+  // From the first tap of window `i` to just past its last, padding included.
+  Range extent(Index i) const {
+    if (bins) return {i * size / out, ceil_div((i + 1) * size, out)};
+    return {i * stride - low, i * stride - low + span()};
+  }
+
+  // The taps of window `i` that fall inside `within`.
+  Taps window(Index i, Range within) const {
+    const Range all = extent(i);
+    const Index end = std::min(all.end, within.end);
+    const Index skipped = ceil_div(std::max<Index>(within.begin - all.begin, 0), dilation);
+    const Index first = all.begin + skipped * dilation;
+    if (first >= end) return {};
+    return {first, std::int32_t(ceil_div(end - first, dilation)), std::int32_t(skipped)};
+  }
+
+  // The windows whose extent meets `cells`.
+  Range windows_over(Range cells) const {
+    if (bins) return {cells.begin * out / size, ceil_div(cells.end * out, size)};
+    const Index end = std::min(out, ceil_div(cells.end + low, stride));
+    const Index begin = ceil_div(std::max<Index>(cells.begin + low - span() + 1, 0), stride);
+    return {std::min(begin, end), end};
+  }
+
+  // How far apart two windows are that share a cell.
+  Index sharing_step() const { return dilation / std::gcd(stride, dilation); }
+
+  // The windows that have a tap on cell `i`. They are `sharing_step()` apart.
+  Taps windows_on(Index i) const {
+    const Range near = windows_over({i, i + 1});
+    if (dilation == 1) return {near.begin, std::int32_t(near.size())};
+    const Index last_tap = std::min(kernel - 1, (i + low) / dilation);
+    for (Index tap = last_tap; tap >= 0 && tap > last_tap - stride; --tap) {
+      const Index start = i + low - tap * dilation;
+      if (start % stride != 0) continue;
+      const Index first = start / stride;
+      if (first >= near.end) break;
+      return {first, std::int32_t(ceil_div(near.end - first, sharing_step()))};
+    }
+    return {};
+  }
+};
+
+// An axis in the direction that a kernel walks it: each target is made of some sources. Forward,
+// a window is made of cells. Backward, a cell is made of the windows that hold it.
+struct Mapping {
+  Axis axis;
+  bool backward = false;
+
+  Index sources() const { return backward ? axis.out : axis.size; }
+  Index targets() const { return backward ? axis.size : axis.out; }
+
+  Taps taps(Index target) const {
+    return backward ? axis.windows_on(target) : axis.window(target, {0, axis.size});
+  }
+
+  // The distance between the taps of one target.
+  Index step() const { return backward ? axis.sharing_step() : axis.dilation; }
+
+  // Targets this far apart take their taps from the same lattice of sources.
+  Index period() const { return backward ? axis.dilation : axis.sharing_step(); }
+
+  // A range that holds every source of the given targets.
+  Range reach(Range targets) const {
+    if (backward) return axis.windows_over(targets);
+    return {std::clamp<Index>(axis.extent(targets.begin).begin, 0, axis.size),
+            std::clamp<Index>(axis.extent(targets.end - 1).end, 0, axis.size)};
+  }
+
+  // Averages, for estimates of cost.
+  double sources_per_target() const { return double(sources()) / double(targets()); }
+  double taps_per_target() const {
+    return double(std::min(axis.kernel, axis.size)) * (backward ? sources_per_target() : 1.0);
+  }
+};
+
+}  // namespace jaxpool

@@ -1,0 +1,430 @@
+// The three ways to pool a grid of runs: tap by tap, by scanning, and along the runs.
+#pragma once
+
+#include "access.h"
+
+namespace jaxpool::JAXPOOL_ISA {
+
+// The states of N neighbouring vectors of a run.
+template <class Op, int N>
+struct Block {
+  typename Op::State states[N];
+
+  static JAXPOOL_INLINE Block empty() {
+    Block block;
+    JAXPOOL_UNROLL
+    for (int v = 0; v < N; ++v) block.states[v] = Op::empty();
+    return block;
+  }
+
+  // Only a lone vector can be longer than its run.
+  template <class Source>
+  static JAXPOOL_INLINE Block load(const Source& source, Index offset) {
+    if constexpr (N == 1) return {{source.load_guarded(offset)}};
+    Block block;
+    JAXPOOL_UNROLL
+    for (int v = 0; v < N; ++v) block.states[v] = source.load(offset + v * Op::kLanes);
+    return block;
+  }
+
+  JAXPOOL_INLINE Block moved(std::uint32_t code) const {
+    Block block;
+    JAXPOOL_UNROLL
+    for (int v = 0; v < N; ++v) block.states[v] = Op::moved(states[v], code);
+    return block;
+  }
+
+  JAXPOOL_INLINE Block then(const Block& later) const {
+    Block block;
+    JAXPOOL_UNROLL
+    for (int v = 0; v < N; ++v) block.states[v] = Op::combine(states[v], later.states[v]);
+    return block;
+  }
+
+  template <class Runs>
+  JAXPOOL_INLINE void store(const Runs& runs, Index i, Index element, Index run) const {
+    const Index count = N == 1 ? std::min<Index>(run, Op::kLanes) : Op::kLanes;
+    JAXPOOL_UNROLL
+    for (int v = 0; v < N; ++v) runs.store(i, element + v * Op::kLanes, states[v], count);
+  }
+};
+
+// Where the vector at `element` starts. A run's last one overlaps the one before, rather than being
+// cut short, unless it is the only one.
+template <class Op>
+JAXPOOL_INLINE Index pulled_in(Index element, Index run) {
+  return std::max<Index>(std::min(element, run - Op::kLanes), 0);
+}
+
+// Calls `body.block<N>(element)` on blocks that cover a run, widest first.
+template <class Op, class Body>
+JAXPOOL_INLINE void cover(Index run, const Body& body) {
+  Index element = 0;
+  // Each width is compiled for every source and sink, so only those that pay are kept.
+  if constexpr (Op::kParts == 1 && kVectorBytes > 16) {
+    for (; element + kBlock * Op::kLanes <= run; element += kBlock * Op::kLanes) {
+      body.template block<kBlock>(element);
+    }
+  }
+  for (; element + 2 * Op::kLanes <= run; element += 2 * Op::kLanes) {
+    body.template block<2>(element);
+  }
+  for (; element < run; element += Op::kLanes) body.template block<1>(pulled_in<Op>(element, run));
+}
+
+// One tap on the first two axes of the grid.
+struct Row {
+  Index offset;
+  std::uint32_t code;
+};
+
+// All taps of a window: in each of some rows, `count` of them `pitch` apart.
+struct Patch {
+  const Row* rows;
+  Index row_count;
+  Index offset;
+  Index count;
+  Index pitch;
+  std::uint32_t code;
+  std::uint32_t weight;
+};
+
+// The patch must not be empty.
+template <class Op, int N, class Source>
+JAXPOOL_INLINE Block<Op, N> fold(const Source& source, const Patch& patch, Index element) {
+  using B = Block<Op, N>;
+  const Row* row = patch.rows;
+  Index offset = row->offset + patch.offset + element;
+  std::uint32_t code = row->code + patch.code;
+  B total = B::load(source, offset).moved(code);
+  for (Index left = patch.count - 1; left > 0; --left) {
+    offset += patch.pitch;
+    code += patch.weight;
+    total = total.then(B::load(source, offset).moved(code));
+  }
+  while (++row != patch.rows + patch.row_count) {
+    offset = row->offset + patch.offset + element;
+    code = row->code + patch.code;
+    Index left = patch.count;
+    do {
+      total = total.then(B::load(source, offset).moved(code));
+      offset += patch.pitch;
+      code += patch.weight;
+    } while (--left > 0);
+  }
+  return total;
+}
+
+// The error of a running sum grows with its length, so longer ones are added up in halves.
+constexpr Index kLongestRunningSum = 256;
+
+template <class Op, class Source>
+JAXPOOL_NOINLINE Block<Op, 1> sum_halves(const Source& source, Patch first, Index element) {
+  if (first.row_count * first.count <= kLongestRunningSum) {
+    return fold<Op, 1>(source, first, element);
+  }
+  Patch second = first;
+  if (first.row_count > 1) {
+    first.row_count /= 2;
+    second.row_count -= first.row_count;
+    second.rows += first.row_count;
+  } else {
+    first.count /= 2;
+    second.count -= first.count;
+    second.offset += first.count * first.pitch;
+  }
+  return sum_halves<Op>(source, first, element).then(sum_halves<Op>(source, second, element));
+}
+
+template <class Op, class Source, class Runs>
+struct FoldRun {
+  const Source& source;
+  const Runs& runs;
+  const Patch& patch;
+  Index target;
+  Index run;
+
+  template <int N>
+  JAXPOOL_INLINE void block(Index element) const {
+    fold<Op, N>(source, patch, element).store(runs, target, element, run);
+  }
+};
+
+// Windows that are empty or long are rare, and kept out of the way of the others.
+template <class Op, class Source, class Runs>
+JAXPOOL_NOINLINE void fold_rare_run(Source source, Runs runs, Patch patch, Index target,
+                                    Index run) {
+  for (Index next = 0; next < run; next += Op::kLanes) {
+    const Index element = pulled_in<Op>(next, run);
+    Block<Op, 1> total = Block<Op, 1>::empty();
+    if constexpr (Op::kRounds) {
+      if (patch.row_count * patch.count > 0) total = sum_halves<Op>(source, patch, element);
+    }
+    total.store(runs, target, element, run);
+  }
+}
+
+// Lists the taps on the first two axes of the window at `position`, in row-major order.
+inline Patch list_rows(const Pass& pass, const Layout& layout, const Position& position,
+                       Workspace& workspace) {
+  const Line &outer = pass.lines[0], &inner = pass.lines[1];
+  const Taps planes = outer.taps(position.at[0]), lines = inner.taps(position.at[1]);
+  Patch patch = {};
+  patch.row_count = Index(planes.count) * lines.count;
+  Row* row = workspace.hold<Row>(Workspace::kRows, patch.row_count);
+  patch.rows = row;
+  for (Index p = 0; p < planes.count; ++p) {
+    for (Index l = 0; l < lines.count; ++l, ++row) {
+      const Index plane = planes.first + p * outer.step, line = lines.first + l * inner.step;
+      row->offset = layout.offset({position.batch, {plane, line, 0}});
+      row->code = (planes.skipped + p) * outer.weight + (lines.skipped + l) * inner.weight;
+    }
+  }
+  return patch;
+}
+
+// Visits every tap of every window. For windows that are small or hardly overlap.
+template <class Op, class Source, class Sink>
+JAXPOOL_NOINLINE void pool_directly(const Pass& pass, const Source source, const Sink sink,
+                                    Workspace& workspace) {
+  using Runs = typename Sink::Runs;
+  const Line line = pass.lines[2];
+  const Index stride = source.layout.stride[2];
+  const Index run = pass.target.run;
+  const Index targets = pass.target.size[2];
+  Shape starts = pass.target;
+  starts.size[2] = 1;
+
+  Position position;
+  for (Index left = targets ? starts.runs() : 0; left > 0; --left, position.advance(starts)) {
+    const Runs runs = sink.line(position);
+    Patch patch = list_rows(pass, source.layout, position, workspace);
+    patch.pitch = line.step * stride;
+    patch.weight = line.weight;
+    for (Index target = 0; target < targets; ++target) {
+      const Taps taps = line.taps(target);
+      patch.offset = taps.first * stride;
+      patch.count = taps.count;
+      patch.code = taps.skipped * line.weight;
+      const Index cells = patch.row_count * patch.count;
+      if (__builtin_expect(cells == 0 || (Op::kRounds && cells > kLongestRunningSum), 0)) {
+        fold_rare_run<Op>(source, runs, patch, target, run);
+      } else {
+        cover<Op>(run, FoldRun<Op, Source, Runs>{source, runs, patch, target, run});
+      }
+    }
+  }
+}
+
+// Pools one line of the grid, at a cost that does not depend on the length of the windows.
+//
+// The windows slide over a pivot. What lies before it is a suffix, and all of those were computed
+// when the pivot was set. What lies after it is a prefix that only grows. Once a window starts past
+// the pivot, its end becomes the next. Nothing is ever subtracted, so a NaN or a huge value affects
+// only the windows that hold it.
+template <class Op>
+struct ScanLine {
+  const Scratch<Op>& source;
+  const typename Scratch<Op>::Runs& runs;
+  const Line& line;
+  Index origin;
+  Index stride;
+  Index targets;
+  Index run;
+  void* suffix_memory;
+
+  template <int N>
+  JAXPOOL_INLINE void block(Index element) const {
+    // With dilation, the windows fall into classes that share no taps.
+    for (Index phase = 0; phase < std::min(line.period, targets); ++phase) slide<N>(element, phase);
+  }
+
+  template <int N>
+  JAXPOOL_INLINE Block<Op, N> tap(Index offset, Index number) const {
+    const auto block = Block<Op, N>::load(source, offset + number * line.step * stride);
+    return block.moved(std::uint32_t(number) * line.weight);
+  }
+
+  // Taps are numbered along the class's own lattice.
+  template <int N>
+  JAXPOOL_INLINE void slide(Index element, Index phase) const {
+    using B = Block<Op, N>;
+    B* const suffixes = static_cast<B*>(suffix_memory);  // Counted back from the pivot.
+    B prefix = B::empty();
+    Index pivot = 0;
+    Index prefix_end = 0;
+    for (Index target = phase; target < targets; target += line.period) {
+      const Taps taps = line.table[target];
+      B total = B::empty();
+      if (taps.count > 0) {
+        const Index begin = line.step == 1 ? taps.first : taps.first / line.step;
+        const Index end = begin + taps.count;
+        const Index offset = origin + element + (taps.first - begin * line.step) * stride;
+        if (begin >= pivot) {
+          pivot = prefix_end = end;
+          suffixes[0] = total = tap<N>(offset, end - 1);
+          for (Index back = 1; back < taps.count; ++back) {
+            suffixes[back] = total = tap<N>(offset, end - 1 - back).then(total);
+          }
+        } else {
+          if (prefix_end == pivot && pivot < end) prefix = tap<N>(offset, prefix_end++);
+          for (; prefix_end < end; ++prefix_end) prefix = prefix.then(tap<N>(offset, prefix_end));
+          total = suffixes[pivot - 1 - begin];
+          if (pivot < end) total = total.then(prefix);
+        }
+        total = total.moved(std::uint32_t(taps.skipped - begin) * line.weight);
+      }
+      total.store(runs, target, element, run);
+    }
+  }
+};
+
+template <class Op>
+JAXPOOL_NOINLINE void pool_by_scanning(const Pass& pass, const Scratch<Op> source, const Scratch<Op> sink,
+                                       Workspace& workspace) {
+  int axis = 0;
+  while (!pass.lines[axis].table) ++axis;
+  const Line line = pass.lines[axis];
+  Shape starts = pass.target;
+  starts.size[axis] = 1;
+  void* suffixes = workspace.hold<Block<Op, kBlock>>(Workspace::kSuffixes, pass.source.size[axis]);
+
+  Position position;
+  for (Index left = starts.runs(); left > 0; --left, position.advance(starts)) {
+    const auto runs = sink.line(position, axis);
+    cover<Op>(starts.run, ScanLine<Op>{
+                              source, runs, line, source.layout.offset(position),
+                              source.layout.stride[axis], pass.target.size[axis], starts.run,
+                              suffixes});
+  }
+}
+
+template <class Op, class Source, class Sink>
+void pool_across_runs(const Pass& pass, const Source& source, const Sink& sink,
+                      Workspace& workspace) {
+  if constexpr (std::is_same_v<Source, Sink>) {
+    if (pass.scans) return pool_by_scanning<Op>(pass, source, sink, workspace);
+  }
+  pool_directly<Op>(pass, source, sink, workspace);
+}
+
+template <class Op>
+JAXPOOL_INLINE void transpose_states(typename Op::State* states) {
+  JAXPOOL_UNROLL
+  for (int p = 0; p < Op::kParts; ++p) {
+    Vector<typename Op::Element> square[Op::kLanes];
+    JAXPOOL_UNROLL
+    for (int i = 0; i < Op::kLanes; ++i) square[i] = states[i].part[p];
+    transpose<typename Op::Element>(square);
+    JAXPOOL_UNROLL
+    for (int i = 0; i < Op::kLanes; ++i) states[i].part[p] = square[i];
+  }
+}
+
+// Copies the `rows` runs from `position` on, so that each becomes a lane of `columns`.
+template <class Op, class Source>
+JAXPOOL_NOINLINE void runs_to_lanes(const Source source, const Shape shape, Position position,
+                                    Index rows, const Scratch<Op> columns) {
+  const auto out = columns.line({});
+  for (Index first = 0; first < rows; first += Op::kLanes) {
+    Index offsets[Op::kLanes];
+    for (int r = 0; r < Op::kLanes; ++r) {
+      offsets[r] = first + r < rows ? source.layout.offset(position) : offsets[0];
+      position.advance(shape);
+    }
+    for (Index next = 0; next < shape.run; next += Op::kLanes) {
+      const Index element = pulled_in<Op>(next, shape.run);
+      typename Op::State states[Op::kLanes];
+      if (shape.run >= Op::kLanes) {
+        JAXPOOL_UNROLL
+        for (int r = 0; r < Op::kLanes; ++r) states[r] = source.load(offsets[r] + element);
+      } else {
+        JAXPOOL_UNROLL
+        for (int r = 0; r < Op::kLanes; ++r) states[r] = source.load_guarded(offsets[r]);
+      }
+      transpose_states<Op>(states);
+      JAXPOOL_UNROLL
+      for (int c = 0; c < Op::kLanes; ++c) out.store(element + c, first, states[c], Op::kLanes);
+    }
+  }
+}
+
+// The reverse of runs_to_lanes. Returns the position after the last run.
+template <class Op, class Sink>
+JAXPOOL_NOINLINE Position lanes_to_runs(const Scratch<Op> columns, const Shape shape,
+                                        Position position, Index rows, const Sink sink) {
+  const Index pitch = columns.layout.stride[2];
+  for (Index first = 0; first < rows; first += Op::kLanes) {
+    const Index count = std::min<Index>(rows - first, Op::kLanes);
+    typename Sink::Runs runs[Op::kLanes];
+    for (int r = 0; r < count; ++r, position.advance(shape)) runs[r] = sink.line(position);
+    for (Index next = 0; next < shape.run; next += Op::kLanes) {
+      const Index element = pulled_in<Op>(next, shape.run);
+      typename Op::State states[Op::kLanes];
+      JAXPOOL_UNROLL
+      for (int c = 0; c < Op::kLanes; ++c) states[c] = columns.load((element + c) * pitch + first);
+      transpose_states<Op>(states);
+      for (int r = 0; r < count; ++r) {
+        runs[r].store(0, element, states[r], std::min<Index>(shape.run, Op::kLanes));
+      }
+    }
+  }
+  return position;
+}
+
+// Pools along rows whose pixels are too small for a vector. A block of rows is transposed, which
+// turns it into one row with many channels, so every stride and kind of window is vectorised alike.
+template <class Op, class Source, class Sink>
+void pool_along_runs(const Pass& pass, const Source& source, const Sink& sink,
+                     Workspace& workspace) {
+  Position position;
+  for (Index left = pass.target.runs(); left > 0; left -= kBlock * Op::kLanes) {
+    const Index rows = std::min<Index>(left, kBlock * Op::kLanes);
+    const Index lanes = round_up(rows, Op::kLanes);
+    const Shape shapes[] = {{1, {1, 1, round_up(pass.source.run, Op::kLanes)}, lanes},
+                            {1, {1, 1, round_up(pass.target.run, Op::kLanes)}, lanes}};
+    const auto before = Scratch<Op>::hold(workspace, Workspace::kTransposed, shapes[0]);
+    const auto after = Scratch<Op>::hold(workspace, Workspace::kTransposed + 1, shapes[1]);
+
+    Pass across;
+    across.source = {1, {1, 1, pass.source.run / pass.channels}, lanes * pass.channels};
+    across.target = {1, {1, 1, pass.target.run / pass.channels}, lanes * pass.channels};
+    across.lines[2] = pass.along;
+    across.scans = pass.scans;
+    Scratch<Op> pixels_before = before, pixels_after = after;
+    pixels_before.layout.stride[2] = pixels_after.layout.stride[2] = across.source.run;
+
+    runs_to_lanes<Op>(source, pass.source, position, rows, before);
+    pool_across_runs<Op>(across, pixels_before, pixels_after, workspace);
+    position = lanes_to_runs<Op>(after, pass.target, position, rows, sink);
+  }
+}
+
+template <class Op, class Source, class Sink>
+void apply(const Pass& pass, const Source& source, const Sink& sink, Workspace& workspace) {
+  if (pass.along.table) {
+    pool_along_runs<Op>(pass, source, sink, workspace);
+  } else {
+    pool_across_runs<Op>(pass, source, sink, workspace);
+  }
+}
+
+// Runs a tile's passes, each on the result of the one before.
+template <class Op, class Source, class Sink>
+void pool(const Tile& tile, const Source& source, const Sink& sink) {
+  Workspace& workspace = tile.workspace;
+  const int last = tile.plan.step_count - 1;
+  if (last == 0) return apply<Op>(tile.passes[0], source, sink, workspace);
+
+  auto held = Scratch<Op>::hold(workspace, Workspace::kStages, tile.passes[0].target);
+  apply<Op>(tile.passes[0], source, held, workspace);
+  for (int s = 1; s < last; ++s) {
+    const Pass& pass = tile.passes[s];
+    const auto next = Scratch<Op>::hold(workspace, Workspace::kStages + s % 2, pass.target);
+    apply<Op>(pass, held, next, workspace);
+    held = next;
+  }
+  apply<Op>(tile.passes[last], held, sink, workspace);
+}
+
+}  // namespace jaxpool::JAXPOOL_ISA

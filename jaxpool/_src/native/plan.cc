@@ -1,0 +1,231 @@
+#include "plan.h"
+
+#include <cmath>
+#include <cstdlib>
+
+namespace jaxpool {
+namespace {
+
+double tune(const char* n, double d) { const char* v = getenv(n); return v ? atof(v) : d; }
+
+// Pixels of fewer bytes than this are pooled faster along rows than along channels.
+const Index kWideBytes = tune("WIDE", 64);
+// Beyond this many taps, one pass reads more streams of memory than a processor prefetches.
+const double kMostFusedTaps = tune("FUSED", 32);
+// A tile's intermediate results should stay near the first-level cache, and within the second.
+const double kScratchBytes = tune("SCRATCH", 64 << 10);
+const double kMostScratchBytes = tune("MOST", 256 << 10);
+// Tiles that touch about this much are cheap to hand out and still balance well.
+const double kTileBytes = tune("TILE", 128 << 10);
+// Waking a thread takes as long as moving about this much.
+const double kThreadBytes = tune("THREAD", 256 << 10);
+// Memory is not read in shorter stretches than these.
+const Index kLeastRowBytes = tune("ROW", 1024);
+const Index kLeastChannelBytes = tune("CHAN", 256);
+
+// The size of one lane of the vectors that the kernels compute in.
+Index lane_bytes(const Call& call) {
+  const Type type = call.operands[0].type;
+  const bool is_byte = type == Type::kUint8 || type == Type::kInt8;
+  return is_byte && call.operation == Operation::kMax ? 1 : 4;
+}
+
+Divisor simplified_divisor(const Call& call) {
+  if (call.divisor.kind == Divisor::kFixed) return call.divisor;
+  const bool padded = call.divisor.kind == Divisor::kPadded;
+  for (const Axis& axis : call.axes) {
+    const bool starts_inside = padded || axis.low == 0;
+    const bool ends_inside = axis.extent(axis.out - 1).end <= axis.size + (padded ? axis.high : 0);
+    if (axis.bins || !starts_inside || !ends_inside) return call.divisor;
+  }
+  return {Divisor::kFixed, call.cells()};
+}
+
+// A scan combines each source twice and each target once, and has more to keep track of.
+bool should_scan(const Mapping& mapping) {
+  return mapping.taps_per_target() > 2 * mapping.sources_per_target() + tune("SCAN", 4);
+}
+
+// Whether visiting every tap of the `axes` at once is cheaper than one pass for each axis.
+bool should_fuse(const Plan& plan, const std::vector<int>& axes) {
+  const double pass_cost = tune("PASS", 2);  // Storing an intermediate result, in taps.
+  double fused = 1;
+  double separate = 0;
+  for (int a : axes) {
+    const Mapping& mapping = plan.mappings[a];
+    if (should_scan(mapping)) return false;
+    fused *= mapping.taps_per_target();
+    separate = separate * mapping.sources_per_target() + mapping.taps_per_target() + pass_cost;
+  }
+  return fused <= std::min(separate, kMostFusedTaps);
+}
+
+bool transposes(const Plan& plan, Step step) { return plan.narrow && step.pools(kWidth); }
+
+void choose_steps(Plan& plan) {
+  const auto single = [&](int a) { return Step{1u << a, should_scan(plan.mappings[a])}; };
+  std::vector<int> axes;
+  for (int a = 0; a < (plan.narrow ? kWidth : kRank); ++a) {
+    if (!plan.mappings[a].axis.is_identity()) axes.push_back(a);
+  }
+  std::vector<Step> steps;
+  if (axes.size() > 1 && should_fuse(plan, axes)) {
+    steps.emplace_back();
+    for (int a : axes) steps[0].axes |= 1u << a;
+  } else {
+    for (int a : axes) steps.push_back(single(a));
+  }
+  if (plan.narrow && !plan.mappings[kWidth].axis.is_identity()) steps.push_back(single(kWidth));
+
+  // Going inward streams through the operand and leaves the least to transpose. The same holds for
+  // going outward on the way back. Winners must go outward to break ties in row-major order.
+  if (plan.call.backward() || plan.call.operation == Operation::kArgmax) {
+    std::reverse(steps.begin(), steps.end());
+  }
+
+  // A scan jumps about in memory, so it works only on scratch. A step with no axes is a copy.
+  const auto needs_copy = [&](Step step) { return step.scans && !transposes(plan, step); };
+  if (steps.empty() || needs_copy(steps.front())) steps.insert(steps.begin(), Step{});
+  if (needs_copy(steps.back())) steps.emplace_back();
+  for (Step step : steps) plan.steps[plan.step_count++] = step;
+}
+
+// In bytes, for one item of the batch.
+struct Estimate {
+  double scratch = 0;  // The largest intermediate result of a tile.
+  double touched = 0;  // The larger of what a tile reads and writes.
+  double work = 0;     // What all steps of all tiles read and write.
+};
+
+Estimate estimate(const Plan& plan, const TileSize& size) {
+  double volume = double(size.channels * lane_bytes(plan.call));
+  double tiles = double(plan.channels) / double(size.channels);
+  double growth[kRank];
+  for (int a = 0; a < kRank; ++a) {
+    const Mapping& mapping = plan.mappings[a];
+    const Index middle = (mapping.targets() - size.targets[a]) / 2;
+    const Index reach = mapping.reach({middle, middle + size.targets[a]}).size();
+    const double sources = double(std::max<Index>(reach, 1));
+    volume *= sources;
+    growth[a] = double(size.targets[a]) / sources;
+    tiles *= double(mapping.targets()) / double(size.targets[a]);
+  }
+
+  Estimate result;
+  result.touched = volume;
+  if (plan.call.operation == Operation::kPut) {
+    constexpr double kScatterCost = 8;  // It moves lanes, where the rest moves vectors.
+    result.scratch = volume * growth[0] * growth[1] * growth[2];
+    result.work = (kScatterCost * volume + result.scratch) * tiles;
+    return result;
+  }
+  for (int s = 0; s < plan.step_count; ++s) {
+    if (s > 0 || transposes(plan, plan.steps[s])) result.scratch = std::max(result.scratch, volume);
+    result.work += volume * tiles;
+    for (int a = 0; a < kRank; ++a) volume *= plan.steps[s].pools(a) ? growth[a] : 1;
+    result.work += volume * tiles;
+  }
+  result.touched = std::max(result.touched, volume);
+  return result;
+}
+
+// A transposed block of rows fills the vectors only if the tile has this many.
+Index least_rows(const Plan& plan) {
+  const bool any = std::any_of(plan.steps, plan.steps + plan.step_count,
+                               [&](Step step) { return transposes(plan, step); });
+  return any && plan.call.operation != Operation::kPut ? kBlockBytes / lane_bytes(plan.call) : 1;
+}
+
+// `size` with one spatial axis halved, or the channels if `a` is kRank. Returns false if that
+// would leave the vectors or the prefetcher too little to work on.
+bool halve(const Plan& plan, int a, TileSize& size) {
+  const Index bytes = lane_bytes(plan.call);
+  Index& extent = a == kRank ? size.channels : size.targets[a];
+  Index multiple = 1;
+  if (a == kRank) {
+    multiple = kLeastChannelBytes / bytes;
+  } else if (a == kWidth) {
+    const double per_target = std::max(plan.mappings[a].sources_per_target(), 1.0);
+    const double row_bytes = double(extent * plan.channels * bytes) * per_target;
+    if (row_bytes < double(2 * kLeastRowBytes)) return false;
+  } else {
+    multiple = ceil_div(least_rows(plan), size.targets[1 - a]);
+  }
+  const Index half = round_up(ceil_div(extent, 2), multiple);
+  if (half >= extent) return false;
+  extent = half;
+  return true;
+}
+
+// Halves the outermost axis that can be, without growing the work by more than `tolerance`: tiles
+// overlap by the windows' halo, and each computes it anew.
+bool shrink(Plan& plan, double tolerance) {
+  const double limit = estimate(plan, plan.tile_size).work * tolerance;
+  for (int a = 0; a <= kRank; ++a) {
+    TileSize size = plan.tile_size;
+    if (halve(plan, a, size) && estimate(plan, size).work <= limit) {
+      plan.tile_size = size;
+      return true;
+    }
+  }
+  return false;
+}
+
+void choose_tile_size(Plan& plan) {
+  TileSize& size = plan.tile_size;
+  for (int a = 0; a < kRank; ++a) size.targets[a] = plan.mappings[a].targets();
+  size.channels = plan.channels;
+  size.batch = std::max<Index>(least_rows(plan) / (size.targets[0] * size.targets[1]), 1);
+
+  // How many items of the batch a tile has room for.
+  const auto room = [&](double scratch_bytes, double tile_bytes) {
+    const Estimate item = estimate(plan, size);
+    return Index(std::min(scratch_bytes / std::max(item.scratch, 1.0), tile_bytes / item.touched));
+  };
+  size.batch = std::max(size.batch, room(kScratchBytes, kTileBytes));
+  while (room(kScratchBytes, kTileBytes) < size.batch) {
+    if (shrink(plan, tune("TOL", 1.1))) continue;
+    if (room(kMostScratchBytes, HUGE_VAL) >= size.batch || !shrink(plan, 1.5)) break;
+  }
+}
+
+// Takes the lowest digit off `tile`, and returns the part of `total` that it stands for.
+Range take_part(Index& tile, Index total, Index part) {
+  const Index parts = ceil_div(total, part);
+  const Index begin = tile % parts * part;
+  tile /= parts;
+  return {begin, std::min(begin + part, total)};
+}
+
+}  // namespace
+
+Plan::Plan(const Call& call)
+    : call(call),
+      batch(call.operands[0].shape.front()),
+      channels(call.operands[0].shape.back()),
+      narrow(channels * lane_bytes(call) < kWideBytes),
+      divisor(simplified_divisor(call)) {
+  for (int a = 0; a < kRank; ++a) mappings[a] = {call.axes[a], call.backward()};
+  choose_steps(*this);
+  choose_tile_size(*this);
+
+  tile_count = ceil_div(batch, tile_size.batch) * ceil_div(channels, tile_size.channels);
+  for (int a = 0; a < kRank; ++a) {
+    tile_count *= ceil_div(mappings[a].targets(), tile_size.targets[a]);
+  }
+  const double work = estimate(*this, tile_size).work * double(batch);
+  useful_threads = Index(std::clamp(work / kThreadBytes, 1.0, double(tile_count)));
+}
+
+Box Plan::box(Index tile) const {
+  Box box;
+  box.channels = take_part(tile, channels, tile_size.channels);
+  for (int a = kRank - 1; a >= 0; --a) {
+    box.targets[a] = take_part(tile, mappings[a].targets(), tile_size.targets[a]);
+    box.sources[a] = mappings[a].reach(box.targets[a]);
+  }
+  box.batch = take_part(tile, batch, tile_size.batch);
+  return box;
+}
+
+}  // namespace jaxpool

@@ -1,0 +1,66 @@
+// How a call is cut into tiles, and a tile's work into steps.
+//
+// A plan depends on the windows, the channels and the dtype. The threads have no say, and the batch
+// only decides how many items share a tile, so neither can change a result's rounding.
+#pragma once
+
+#include "call.h"
+
+namespace jaxpool {
+
+// The most vectors that a kernel keeps in flight, and how many bytes that is at the widest.
+constexpr int kBlock = 4;
+constexpr Index kBlockBytes = kBlock * 32;
+
+// Pools some of the axes, and leaves the others as they are.
+struct Step {
+  unsigned axes = 0;   // One bit for each.
+  bool scans = false;  // Reuses work between overlapping windows. For one axis only.
+
+  bool pools(int axis) const { return (axes >> axis) & 1; }
+};
+
+// One for each axis, and a copy before and after.
+constexpr int kMostSteps = kRank + 2;
+
+// The part of the result that a tile writes, and the part of the operand that it reads.
+struct Box {
+  Range batch;
+  Range sources[kRank];
+  Range targets[kRank];
+  Range channels;
+};
+
+struct TileSize {
+  Index batch = 1;
+  Index targets[kRank] = {};
+  Index channels = 1;
+};
+
+struct Plan {
+  // `call` must be checked, must not be empty, and must outlive the plan.
+  explicit Plan(const Call& call);
+
+  Box box(Index tile) const;
+
+  const Call& call;
+  Mapping mappings[kRank];
+  Index batch;
+  Index channels;
+
+  // Whether there are too few channels to fill vectors. Vectors then lie along rows, and the width
+  // is pooled on a transposed copy.
+  bool narrow;
+
+  // The call's divisor, as a fixed one if every window has the same.
+  Divisor divisor;
+
+  Step steps[kMostSteps];
+  int step_count = 0;
+
+  TileSize tile_size;
+  Index tile_count;
+  Index useful_threads;
+};
+
+}  // namespace jaxpool

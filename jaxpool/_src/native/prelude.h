@@ -1,0 +1,24 @@
+// Everything that the vector headers need and that is the same for all instruction sets. They
+// include nothing but each other: see avx2.cc.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+#include "tile.h"
+
+// Small arrays of vectors stay in registers only if everything that indexes them is unrolled.
+#if defined(__OPTIMIZE__)
+#define JAXPOOL_INLINE inline __attribute__((always_inline))
+#else
+#define JAXPOOL_INLINE inline
+#endif
+#define JAXPOOL_NOINLINE __attribute__((noinline))
+#define JAXPOOL_UNROLL _Pragma("GCC unroll 8")

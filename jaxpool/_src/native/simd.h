@@ -1,0 +1,251 @@
+// Vectors, in the extension that GCC and Clang share. Intrinsics stand in only where a compiler
+// does not find the one instruction that does the job.
+#pragma once
+
+namespace jaxpool::JAXPOOL_ISA {
+
+#if defined(JAXPOOL_AVX2)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class E>
+constexpr int kLanesOf = kVectorBytes / sizeof(E);
+constexpr int kLanes = kLanesOf<float>;
+
+template <class E, int N>
+struct VectorOf {
+  typedef E type __attribute__((vector_size(N * sizeof(E))));
+};
+template <class E, int N = kLanesOf<E>>
+using Vector = typename VectorOf<E, N>::type;
+using Floats = Vector<float>;
+using Ints = Vector<std::int32_t>;
+using Words = Vector<std::uint32_t>;
+
+enum class Bfloat16 : std::uint16_t {};
+enum class Float16 : std::uint16_t {};
+
+template <class V>
+JAXPOOL_INLINE V read(const void* from) {
+  V value;
+  std::memcpy(&value, from, sizeof(V));
+  return value;
+}
+
+template <class V>
+JAXPOOL_INLINE void write(void* to, V value) {
+  std::memcpy(to, &value, sizeof(V));
+}
+
+template <class E>
+JAXPOOL_INLINE Vector<E> splat(E value) {
+  return value - Vector<E>{};
+}
+
+// `b` where they are equal, or where either is NaN.
+template <class V>
+JAXPOOL_INLINE V larger(V a, V b) {
+#if defined(JAXPOOL_AVX2)
+  if constexpr (std::is_same_v<V, Floats>) return _mm256_max_ps(a, b);
+#elif defined(__x86_64__)
+  if constexpr (std::is_same_v<V, Floats>) return _mm_max_ps(a, b);
+#endif
+  return a > b ? a : b;
+}
+
+JAXPOOL_INLINE Floats smaller(Floats a, Floats b) {
+#if defined(JAXPOOL_AVX2)
+  return _mm256_min_ps(a, b);
+#else
+  return a < b ? a : b;
+#endif
+}
+
+// `mask` is the result of a comparison.
+JAXPOOL_INLINE Floats select(Ints mask, Floats yes, Floats no) {
+#if defined(JAXPOOL_AVX2)
+  return _mm256_blendv_ps(no, yes, Floats(mask));
+#else
+  return Floats((mask & Ints(yes)) | (~mask & Ints(no)));
+#endif
+}
+
+// Loads kLanes integers, each into 32 bits.
+template <class T>
+JAXPOOL_INLINE Ints widen(const T* from) {
+#if defined(JAXPOOL_AVX2)
+  if constexpr (std::is_same_v<T, std::uint8_t>) {
+    return Ints(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i_u*>(from))));
+  } else if constexpr (std::is_same_v<T, std::int8_t>) {
+    return Ints(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i_u*>(from))));
+  } else if constexpr (std::is_same_v<T, std::uint16_t>) {
+    return Ints(_mm256_cvtepu16_epi32(read<__m128i>(from)));
+  }
+#endif
+  return __builtin_convertvector(read<Vector<T, kLanes>>(from), Ints);
+}
+
+// Stores kLanes integers, which must be in the range of T.
+template <class T>
+JAXPOOL_INLINE void narrow(T* to, Ints value) {
+#if defined(JAXPOOL_AVX2)
+  const __m128i low = _mm256_castsi256_si128(__m256i(value));
+  const __m128i high = _mm256_extracti128_si256(__m256i(value), 1);
+  if constexpr (std::is_same_v<T, std::uint16_t>) return write(to, _mm_packus_epi32(low, high));
+  if constexpr (sizeof(T) == 1) {
+    const __m128i both = _mm_packs_epi32(low, high);
+    return _mm_storel_epi64(
+        reinterpret_cast<__m128i_u*>(to),
+        std::is_signed_v<T> ? _mm_packs_epi16(both, both) : _mm_packus_epi16(both, both));
+  }
+#endif
+  write(to, __builtin_convertvector(value, Vector<T, kLanes>));
+}
+
+JAXPOOL_INLINE Floats load_floats(const Bfloat16* from) {
+  return Floats(Words(widen(reinterpret_cast<const std::uint16_t*>(from))) << 16);
+}
+
+JAXPOOL_INLINE void store_floats(Bfloat16* to, Floats value) {
+  const Words bits = Words(value);
+  const Words nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  const Words rounded = value == value ? nearest_even : splat(0x7fc0u);
+  narrow(reinterpret_cast<std::uint16_t*>(to), Ints(rounded));
+}
+
+#if defined(JAXPOOL_AVX2)
+JAXPOOL_INLINE Floats load_floats(const Float16* from) {
+  return _mm256_cvtph_ps(read<__m128i>(from));
+}
+
+JAXPOOL_INLINE void store_floats(Float16* to, Floats value) {
+  write(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+#else
+// Neither conversion makes a subnormal float32, which XLA's threads would flush to zero.
+constexpr std::uint32_t kRebias = (127 - 15) << 23;
+
+JAXPOOL_INLINE Floats load_floats(const Float16* from) {
+  const Ints bits = widen(reinterpret_cast<const std::uint16_t*>(from));
+  const Ints magnitude = bits & 0x7fff;
+  const Words normal = Words(magnitude << 13) + kRebias;
+  const Words subnormal = Words(__builtin_convertvector(magnitude, Floats) * 0x1p-24f);
+  Words result = magnitude < 0x0400 ? subnormal : normal;
+  result = magnitude >= 0x7c00 ? normal + kRebias : result;
+  return Floats(result | Words(bits & 0x8000) << 16);
+}
+
+JAXPOOL_INLINE void store_floats(Float16* to, Floats value) {
+  const Words bits = Words(value) & 0x7fffffff;
+  const Floats magnitude = Floats(bits);
+  const Words normal = (bits - kRebias + 0x0fff + ((bits >> 13) & 1)) >> 13;
+  // The last bit of 0.5 is worth the least float16, so the addition does the rounding.
+  const Words subnormal = Words(magnitude + 0.5f) - Words(splat(0.5f));
+  Words result = magnitude < 0x1p-14f ? subnormal : normal;
+  result = magnitude >= 0x1p16f ? splat(0x7c00u) : result;
+  result = value == value ? result : splat(0x7e00u);
+  narrow(reinterpret_cast<std::uint16_t*>(to), Ints(result | (Words(value) >> 16 & 0x8000)));
+}
+#endif
+
+// Loads one vector of E from as many elements of T.
+template <class E, class T>
+JAXPOOL_INLINE Vector<E> load(const T* from) {
+  if constexpr (std::is_same_v<E, T>) {
+    return read<Vector<E>>(from);
+  } else if constexpr (std::is_enum_v<T>) {
+    return load_floats(from);
+  } else {
+    return __builtin_convertvector(widen(from), Vector<E>);
+  }
+}
+
+// The same, reading nothing at or past `end`. The lanes from there on are 0.
+template <class E, class T>
+JAXPOOL_NOINLINE Vector<E> load_last(const T* from, const T* end) {
+  T staged[kLanesOf<E>] = {};
+  std::memcpy(staged, from, (end - from) * sizeof(T));
+  return load<E>(staged);
+}
+
+template <class E, class T>
+JAXPOOL_INLINE Vector<E> load_before(const T* from, const T* end) {
+  if (__builtin_expect(end - from < kLanesOf<E>, 0)) return load_last<E>(from, end);
+  return load<E>(from);
+}
+
+// Stores the first `count` lanes as elements of T. Floats are rounded; integers must fit.
+template <class T, class V>
+JAXPOOL_INLINE void store(T* to, V value, Index count) {
+  constexpr Index kAll = sizeof(V) / sizeof(value[0]);
+  T staged[kAll];
+  T* whole = count < kAll ? staged : to;
+  if constexpr (std::is_same_v<std::decay_t<decltype(value[0])>, T>) {
+    write(whole, value);
+  } else if constexpr (std::is_enum_v<T>) {
+    store_floats(whole, value);
+  } else {
+    narrow(whole, __builtin_convertvector(value, Ints));
+  }
+  if (count < kAll) std::memcpy(to, staged, count * sizeof(T));
+}
+
+// Lane `i` of the result is lane `Pattern::from(i)` of `a` and `b` laid end to end.
+template <class Pattern, class V, int... kLane>
+JAXPOOL_INLINE V shuffle(V a, V b, std::integer_sequence<int, kLane...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, Pattern::from(kLane)...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Pattern::from(kLane)...});
+#endif
+}
+
+// Interleaves the low or the high halves of each group of lanes, in units of kUnit lanes.
+template <int kAll, int kGroup, int kUnit, bool kHigh>
+struct Zip {
+  static constexpr int from(int lane) {
+    const int unit = lane % kGroup / kUnit;
+    const int start = lane / kGroup * kGroup + kHigh * kGroup / 2;
+    return unit % 2 * kAll + start + unit / 2 * kUnit + lane % kUnit;
+  }
+};
+
+// Transposes a square. Shuffles are cheap only within 16 bytes, so squares of that size are
+// transposed first, and exchanged at the end.
+template <class E>
+JAXPOOL_INLINE void transpose(Vector<E>* rows) {
+  constexpr int kAll = kLanesOf<E>;
+  constexpr int kGroup = 16 / sizeof(E);
+  constexpr auto kEach = std::make_integer_sequence<int, kAll>();
+  JAXPOOL_UNROLL
+  for (int first = 0; first < kAll; first += kGroup) {
+    Vector<E>* square = rows + first;
+    JAXPOOL_UNROLL
+    for (int round = 0; round < __builtin_ctz(kGroup); ++round) {
+      Vector<E> zipped[kGroup];
+      JAXPOOL_UNROLL
+      for (int i = 0; i < kGroup / 2; ++i) {
+        const Vector<E> a = square[i], b = square[i + kGroup / 2];
+        zipped[2 * i] = shuffle<Zip<kAll, kGroup, 1, false>>(a, b, kEach);
+        zipped[2 * i + 1] = shuffle<Zip<kAll, kGroup, 1, true>>(a, b, kEach);
+      }
+      JAXPOOL_UNROLL
+      for (int i = 0; i < kGroup / 2; ++i) {
+        square[2 * i] = zipped[2 * i];
+        square[2 * i + 1] = zipped[2 * i + 1];
+      }
+    }
+  }
+  if constexpr (kAll > kGroup) {
+    JAXPOOL_UNROLL
+    for (int i = 0; i < kGroup; ++i) {
+      const Vector<E> a = rows[i], b = rows[i + kGroup];
+      rows[i] = shuffle<Zip<kAll, kAll, kGroup, false>>(a, b, kEach);
+      rows[i + kGroup] = shuffle<Zip<kAll, kAll, kGroup, true>>(a, b, kEach);
+    }
+  }
+}
+
+}  // namespace jaxpool::JAXPOOL_ISA

@@ -1,0 +1,146 @@
+#include "tile.h"
+
+#include <cstring>
+
+namespace jaxpool {
+namespace {
+
+// Tables along a run are padded to this many entries, so that a whole vector can be loaded.
+constexpr Index kTablePadding = 8;
+// Between calls, a thread keeps no buffer larger than this.
+constexpr std::size_t kMostKeptBytes = 1 << 20;
+
+// The axis of the grid that a spatial axis becomes. kRank stands for the run.
+int grid_axis(const Plan& plan, int axis) { return axis + plan.narrow; }
+
+void resize(const Plan& plan, const Box& box, int axis, Index size, Shape& shape) {
+  if (grid_axis(plan, axis) == kRank) {
+    shape.run = size * box.channels.size();
+  } else {
+    shape.size[grid_axis(plan, axis)] = size;
+  }
+}
+
+Layout layout_in(const Array& array, const Plan& plan, const Box& box, const Range* ranges) {
+  Layout layout;
+  layout.origin = box.channels.begin;
+  Index stride = plan.channels;
+  for (int a = kRank - 1; a >= 0; --a) {
+    if (grid_axis(plan, a) < kRank) layout.stride[grid_axis(plan, a)] = stride;
+    layout.origin += ranges[a].begin * stride;
+    stride *= array.shape[a + 1];
+  }
+  layout.batch_stride = stride;
+  layout.origin += box.batch.begin * stride;
+  return layout;
+}
+
+}  // namespace
+
+void Buffer::grow(std::size_t bytes) {
+  data_.reset(::operator new(bytes, kAlignment));
+  bytes_ = bytes;
+  // Lanes past the end of a run are computed on and thrown away; they should still be defined.
+  std::memset(data_.get(), 0, bytes);
+}
+
+const Taps* Workspace::taps(const Plan& plan, const Box& box, int axis) {
+  const Range targets = box.targets[axis];
+  Taps* table = hold<Taps>(kTaps + axis, targets.size());
+  if (tabulated_[axis] == targets) return table;
+  const Mapping mapping = plan.mappings[axis];
+  for (Index i = 0; i < targets.size(); ++i) {
+    const Taps taps = mapping.taps(targets.begin + i);
+    table[i] = {taps.first - box.sources[axis].begin, taps.count, taps.skipped};
+  }
+  tabulated_[axis] = targets;
+  return table;
+}
+
+void Workspace::reset() {
+  for (Range& range : tabulated_) range = {};
+  for (Buffer& buffer : buffers_) {
+    if (buffer.bytes() > kMostKeptBytes) buffer = {};
+  }
+}
+
+Tile::Tile(const Plan& plan, Index index, Workspace& workspace)
+    : plan(plan), workspace(workspace), box(plan.box(index)) {
+  source_layout = layout_in(plan.call.operands[0], plan, box, box.sources);
+  target_layout = layout_in(plan.call.results[0], plan, box, box.targets);
+  operand_elements = source_layout.batch_stride * plan.batch;
+
+  Shape shape;
+  shape.batch = box.batch.size();
+  shape.run = box.channels.size();
+  for (int a = 0; a < kRank; ++a) resize(plan, box, a, box.sources[a].size(), shape);
+
+  for (int s = 0; s < plan.step_count; ++s) {
+    Pass& pass = passes[s];
+    pass.source = shape;
+    pass.scans = plan.steps[s].scans;
+    pass.channels = plan.channels;
+    Index weight = 1;
+    for (int a = kRank - 1; a >= 0; --a) {
+      const Mapping& mapping = plan.mappings[a];
+      if (plan.steps[s].pools(a)) {
+        Line& line = grid_axis(plan, a) == kRank ? pass.along : pass.lines[grid_axis(plan, a)];
+        line = {workspace.taps(plan, box, a), mapping.step(), mapping.period(),
+                std::uint32_t(weight)};
+        resize(plan, box, a, box.targets[a].size(), shape);
+      }
+      weight *= mapping.axis.kernel;
+    }
+    pass.target = shape;
+  }
+}
+
+Counts Tile::counts(Divisor::Kind kind, Workspace::Use use) const {
+  const bool backward = plan.call.backward();
+  const Range* windows = backward ? box.sources : box.targets;
+  const Shape& shape = backward ? passes[0].source : passes[plan.step_count - 1].target;
+  // Going backward, a fixed divisor is applied to the targets.
+  const Shape& grid = kind == Divisor::kFixed ? passes[plan.step_count - 1].target : shape;
+
+  const Index total = grid.size[0] + grid.size[1] + grid.size[2] + grid.run + kTablePadding;
+  float* tables[kRank + 1] = {workspace.hold<float>(use, total)};
+  std::fill_n(tables[0], total, 1.0f);
+  for (int a = 0; a < kRank; ++a) tables[a + 1] = tables[a] + grid.size[a];
+
+  for (int a = 0; a < kRank && kind != Divisor::kFixed; ++a) {
+    const Axis axis = plan.call.axes[a];
+    const Range counted =
+        kind == Divisor::kReal ? Range{0, axis.size} : Range{-axis.low, axis.size + axis.high};
+    const Index copies = grid_axis(plan, a) == kRank ? plan.channels : 1;
+    float* entry = tables[grid_axis(plan, a)];
+    for (Index i = windows[a].begin; i < windows[a].end; ++i) {
+      // A window with nothing to count has a sum of 0, and no count may be divided by.
+      const int least = use == Workspace::kDivisorCounts ? 1 : 0;
+      entry = std::fill_n(entry, copies, float(std::max(axis.window(i, counted).count, least)));
+    }
+  }
+  return {{tables[0], tables[1], tables[2]}, tables[kRank]};
+}
+
+Tile::ZeroPoints Tile::zero_points() const {
+  const Array& array = plan.call.operands[1];
+  const Index run = passes[plan.step_count - 1].target.run;
+  const bool per_item = array.shape[0] > 1;
+  const Index items = per_item ? box.batch.size() : 1;
+  const Index period = array.shape[1] > 1 ? box.channels.size() : 1;
+  const Index first_channel = array.shape[1] > 1 ? box.channels.begin : 0;
+
+  float* table = workspace.hold<float>(Workspace::kZeroPoints, items * run + kTablePadding);
+  for (Index b = 0; b < items; ++b) {
+    const Index item = per_item ? box.batch.begin + b : 0;
+    const auto* given = static_cast<const std::int32_t*>(array.data) + item * array.shape[1];
+    float* row = table + b * run;
+    std::copy_n(given + first_channel, period, row);
+    for (Index filled = period; filled < run; filled *= 2) {
+      std::copy_n(row, std::min(filled, run - filled), row + filled);
+    }
+  }
+  return {table, per_item ? run : 0};
+}
+
+}  // namespace jaxpool

@@ -1,0 +1,91 @@
+"""Builds the optional CPU kernels. Everything else about the package is in pyproject.toml."""
+
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
+
+SOURCES = Path("jaxpool/_src/native")
+# Contraction into fused multiply-adds would make results depend on the processor.
+FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=off", "-fPIC", "-fvisibility=hidden"]
+COMPILER = shlex.split(os.environ.get("CXX") or "c++")
+
+REQUEST = os.environ.get("JAXPOOL_NATIVE", "")
+if REQUEST not in ("", "0", "1"):
+    sys.exit(f"JAXPOOL_NATIVE={REQUEST} must be 0 to skip the kernels, 1 to insist, or unset.")
+REQUIRED = REQUEST == "1"
+POSSIBLE = os.name == "posix" and shutil.which(COMPILER[0]) is not None
+WANTED = REQUIRED or (REQUEST != "0" and POSSIBLE)
+
+
+def run_compiler(*arguments: str | Path) -> None:
+    command = [*COMPILER, *FLAGS, "-pthread", *shlex.split(os.environ.get("CXXFLAGS", ""))]
+    try:
+        subprocess.run([*command, *arguments], check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise CompileError(error) from error
+
+
+def ffi_headers() -> Path:
+    jaxlib = importlib.util.find_spec("jaxlib")
+    if jaxlib is None or jaxlib.origin is None:
+        raise CompileError("jaxlib, whose headers the kernels need, is not installed")
+    return Path(jaxlib.origin).parent / "include"
+
+
+class BuildKernels(build_ext):
+    """Builds a plain shared library, which needs neither Python's headers nor its version."""
+
+    def get_ext_filename(self, fullname: str) -> str:
+        return os.path.join(*fullname.split(".")) + ".so"
+
+    def build_extension(self, ext: Extension) -> None:
+        library = Path(self.get_ext_fullpath(ext.name))
+        library.unlink(missing_ok=True)
+        for directory in (library.parent, Path(self.build_temp)):
+            directory.mkdir(parents=True, exist_ok=True)
+        headers = ffi_headers()
+
+        def compile_one(source: str) -> Path:
+            compiled = Path(self.build_temp, Path(source).stem + ".o")
+            run_compiler("-isystem", headers, "-c", source, "-o", compiled)
+            return compiled
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(compile_one, ext.sources))
+        run_compiler("-shared", *objects, "-o", library)
+
+
+class Wheel(bdist_wheel):
+    """One wheel serves every version of Python."""
+
+    def run(self) -> None:
+        # What an earlier build left behind would otherwise be packed too.
+        built = self.get_finalized_command("build").build_lib
+        Path(built, SOURCES, "libjaxpool.so").unlink(missing_ok=True)
+        super().run()
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+kernels = Extension(
+    "jaxpool._src.native.libjaxpool",
+    sources=sorted(path.as_posix() for path in SOURCES.glob("*.cc")),
+    optional=not REQUIRED,
+)
+setup(
+    ext_modules=[kernels] if WANTED else [],
+    cmdclass={"build_ext": BuildKernels, "bdist_wheel": Wheel},
+    # The C++ sources belong in the source distribution only.
+    include_package_data=False,
+)
