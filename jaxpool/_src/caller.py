@@ -1,0 +1,61 @@
+"""The public name by which a function was called, for its errors and for its fixed rank."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar, cast
+
+# A TypeVar rather than a ParamSpec: editors then show the real signature.
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Caller(NamedTuple):
+    name: str
+    rank: int | None
+
+
+_current: ContextVar[Caller] = ContextVar("jaxpool_caller")
+current_caller = _current.get
+
+
+def public(function: F) -> F:
+    """Marks a function of the `jaxpool` namespace."""
+    return _named(function, Caller(function.__name__, None))
+
+
+def fixed_rank(function: F, rank: int, name: str) -> F:
+    """A public function under another name, with its number of spatial axes fixed."""
+    fixed = _named(inspect.unwrap(function), Caller(name, rank))
+    axes = "1 spatial axis" if rank == 1 else f"{rank} spatial axes"
+    fixed.__doc__ = f"`{function.__name__}` over {axes}.\n\n{inspect.getdoc(function)}"
+    return cast(F, fixed)
+
+
+def _named(function: F, caller: Caller) -> F:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        token = _current.set(caller)
+        try:
+            return function(*args, **kwargs)
+        except TypeError as error:
+            # Python reports a wrong argument list under the name of the plain function.
+            message = str(error)
+            if message.startswith(f"{function.__name__}()"):
+                error.args = (caller.name + message.removeprefix(function.__name__),)
+            raise
+        finally:
+            _current.reset(token)
+
+    # Pickles then refer to `jaxpool.<name>`, which outlives any private module.
+    call.__module__ = "jaxpool"
+    call.__name__ = call.__qualname__ = caller.name
+    return cast(F, call)
+
+
+def value_error(message: str) -> ValueError:
+    return ValueError(f"{current_caller().name}: {message}")
+
+
+def type_error(message: str) -> TypeError:
+    return TypeError(f"{current_caller().name}: {message}")

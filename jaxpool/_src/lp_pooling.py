@@ -1,0 +1,170 @@
+"""Lp pooling, without overflow or underflow.
+
+`|x| ** p` leaves the floating-point range long before the norm does, and one scale cannot serve
+overlapping windows of different magnitudes. So the dtype's range is cut into bands, narrow enough
+for the powers within one to be safe. Each band has its own scale and window sum, and every window
+keeps the result of the band that its norm lies in.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxpool._src import primitives
+from jaxpool._src import static_args as args
+from jaxpool._src.array_args import as_mask, as_operand, require_real
+from jaxpool._src.caller import public, value_error
+from jaxpool._src.dtypes import accumulator, mean_dtype
+from jaxpool._src.maximum import maximum
+from jaxpool._src.planning import Plan, sliding_plan
+from jaxpool._src.staging import staged
+from jaxpool._src.static_args import Padding, PerAxis
+
+# The number of bands, and so the time, grows in step with p.
+_LARGEST_P = 1024
+_UNROLLED_BANDS = 4
+
+
+class _Band(NamedTuple):
+    """Norms from `floor` up, for which values are multiplied by `scale` and capped at `cap`."""
+
+    floor: Any
+    scale: Any
+    cap: Any
+
+
+def _bands(p: float, dtype: Any) -> _Band:
+    """The bands that cover `dtype`, from the lowest up, as arrays."""
+    wide = accumulator(dtype)
+    if p <= 1:
+        return _Band(*(np.array([value], wide) for value in (0, 1, np.inf)))
+    limits, room = jnp.finfo(dtype), jnp.finfo(wide)
+    bottom = max(limits.minexp - limits.nmant, room.minexp)
+    # Powers keep a mantissa's length clear of underflow, and 31 bits of the range free for the sum.
+    # The weights of the derivative use half of the range, and leave the rest to the cotangent.
+    width = min(2 * (room.maxexp - max(33, room.nmant + 4)) / p, room.maxexp / (p - 1))
+    width = math.floor(width) if width >= 1 else width
+    count = math.ceil((limits.maxexp - bottom) / width)
+    width = min(width, math.ceil((limits.maxexp - bottom) / count))
+    floors = bottom + width * np.arange(count)
+    centres = np.minimum(floors + width / 2, -room.minexp)
+    centres = np.floor(centres) if width >= 8 else centres
+    # A band's cap is above the next one's floor, so that rounding opens no gap between them.
+    caps = np.append(2 ** (floors[1:] - centres[:-1] + 1 / p), np.inf)
+    return _Band(*(v.astype(wide) for v in (np.append(0, 2.0 ** floors[1:]), 2.0**-centres, caps)))
+
+
+def _over_bands(bands: _Band, step: Callable[[Array | None, _Band], Array]) -> Array:
+    """Folds `step` over the bands, in a loop if there are many."""
+    result = step(None, _Band(*(column[0] for column in bands)))
+    rest = _Band(*(column[1:] for column in bands))
+    if len(bands.floor) > _UNROLLED_BANDS:
+        # Without the checkpoint, the backward pass would keep arrays for every band.
+        body = jax.checkpoint(lambda result, band: (step(result, band), None))
+        return lax.scan(body, result, rest)[0]
+    for band in zip(*rest, strict=True):
+        result = step(result, _Band(*band))
+    return result
+
+
+def _scaled(magnitude: Array, band: _Band) -> Array:
+    return jnp.minimum(magnitude * band.scale, band.cap)
+
+
+def _power(base: Array, exponent: float) -> Array:
+    if exponent == 0.5:
+        return jnp.sqrt(base)
+    return base ** (int(exponent) if exponent.is_integer() and exponent <= 8 else exponent)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
+def _norm(x: Array, p: float, dtype: np.dtype, plan: Plan) -> Array:
+    def step(lower: Array | None, band: _Band) -> Array:
+        powers = _power(_scaled(jnp.abs(x), band), p)
+        total = primitives.window_sum(powers, plan=plan, divisor=1)
+        norm = _power(total, 1 / p) / band.scale
+        return norm if lower is None else jnp.where(norm >= band.floor, norm, lower)
+
+    return _over_bands(_bands(p, dtype), step)
+
+
+@_norm.defjvp
+def _norm_jvp(p: float, dtype: np.dtype, plan: Plan, primals: Any, tangents: Any) -> Any:
+    """The derivative by a cell is `sign(x) * (|x| / norm) ** (p - 1)`, and 0 at 0."""
+    [x], [tangent] = primals, tangents
+    norm = _norm(x, p, dtype, plan)
+    tangent = jnp.where(x == 0, 0, tangent)
+
+    def weight(magnitude: Array, band: _Band, used: Array) -> Array:
+        # Unused entries are replaced before the power, to keep NaN out of higher derivatives.
+        return _power(jnp.where(used, _scaled(magnitude, band), 1), p - 1)
+
+    def step(lower: Array | None, band: _Band) -> Array:
+        terms = jnp.sign(x) * weight(jnp.abs(x), band, x != 0) * tangent
+        total = primitives.window_sum(terms, plan=plan, divisor=1)
+        used = (norm != 0) if lower is None else (norm >= band.floor)
+        slope = total / weight(norm, band, used)
+        return slope if lower is None else jnp.where(used, slope, lower)
+
+    return norm, _over_bands(_bands(p, dtype), step)
+
+
+@staged
+def _lp_pool(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
+    dtype = mean_dtype(x.dtype)
+    x = x.astype(accumulator(dtype))
+    if mask is not None:
+        x = jnp.where(mask, x, 0)
+    if p < math.inf:
+        return _norm(x, p, dtype, plan.fused()).astype(dtype)
+    # `jnp.abs` has slope 1 at zero. The last step turns an empty window's -inf into 0.
+    largest = maximum(jnp.where(x == 0, 0, jnp.abs(x)), None, plan.fused())
+    return jnp.where(largest < 0, 0, largest).astype(dtype)
+
+
+@public
+def lp_pool(
+    x: ArrayLike,
+    p: float,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    *,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    mask: ArrayLike | None = None,
+    layout: str | None = None,
+    implementation: str | None = None,
+) -> Array:
+    """The norm `sum(|x| ** p) ** (1 / p)` of each sliding window.
+
+    It overflows only if the norm itself does, and its gradient is 0 at every zero element.
+
+    Args:
+        x: Shape `(*batch, *spatial, C)`, or `(*batch, C, *spatial)` for channels first.
+        p: A static number above 0 and up to 1024, or `math.inf` for the largest `|x|`.
+        kernel_size: As in `max_pool`, like all the other arguments.
+
+    Returns:
+        An array with the layout of `x`, and its dtype; integers give the dtype of `jnp.mean`.
+
+    Example:
+        >>> jaxpool.lp_pool(jnp.array([[3.0], [-4.0]]), 2, (2,)).tolist()
+        [[5.0]]
+    """
+    x = as_operand("x", x)
+    require_real("x", x, "the norm is defined here for real numbers")
+    p = args.real("p", p)
+    if not (0 < p <= _LARGEST_P or p == math.inf):
+        raise value_error(f"p={p:g} must be above 0 and at most {_LARGEST_P}, or math.inf.")
+    plan = sliding_plan(
+        x, kernel_size, stride, padding, dilation, ceil_mode, layout, implementation
+    )
+    return _lp_pool(x, as_mask(mask, x), plan=plan, p=p)
