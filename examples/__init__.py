@@ -1,0 +1,1 @@
+"""Programs that use jaxpool. Run one as `python -m examples.NAME`."""
