@@ -1,0 +1,63 @@
+"""Values, indices and gradients against the oracle, on seeded random windows."""
+
+import generators
+import pytest
+from comparison import Call, check
+from generators import data, examples, long_axis, sliding, small_axis, small_sliding
+from hypothesis import given
+from hypothesis import strategies as st
+
+RANKS = st.sampled_from([2, 1, 2, 3])
+FAMILIES = {
+    "small": RANKS.flatmap(small_sliding),
+    "long": sliding(long_axis(9, 70, 60)) | sliding(long_axis(9, 70, 40), small_axis(5)),
+    "wide": sliding(long_axis(9, 20, 12), long_axis(9, 20, 12)),
+    "hundreds": sliding(long_axis(200, 600, 300)),
+    "oversized": sliding(generators.oversized_axis(), generators.oversized_axis() | small_axis()),
+    "whole": sliding(generators.whole_axis(), generators.whole_axis() | small_axis()),
+}
+COUNTS = dict.fromkeys(FAMILIES, 3) | {"small": 8}
+DIVISORS = st.sampled_from(
+    [{"count_include_pad": False}, {"count_include_pad": True}, {"divisor_override": -3}]
+)
+
+
+def compare(name, geometry, recipe, implementation, **options):
+    call = Call(name, len(geometry.sizes), geometry.options | options | {"layout": recipe.layout})
+    cotangents = "special" if recipe.kind == "special" else "normal"
+    check(call, recipe.array(geometry.sizes), implementation, cotangents=cotangents)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_max(family, implementation):
+    @examples(COUNTS[family])
+    @given(FAMILIES[family], data("special", "ties", "normal"))
+    def run(geometry, recipe):
+        compare("max_pool_with_indices", geometry, recipe, implementation)
+
+    run()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_average(family, implementation):
+    @examples(COUNTS[family])
+    @given(FAMILIES[family], data("normal", "special"), DIVISORS)
+    def run(geometry, recipe, divisor):
+        compare("avg_pool", geometry, recipe, implementation, **divisor)
+
+    run()
+
+
+@pytest.mark.parametrize("name", ["adaptive_max_pool_with_indices", "adaptive_avg_pool"])
+@examples(6)
+@given(geometry=RANKS.flatmap(generators.adaptive), recipe=data("special", "ties", "normal"))
+def test_adaptive(name, implementation, geometry, recipe):
+    compare(name, geometry, recipe, implementation)
+
+
+@pytest.mark.parametrize("implementation", ["reference", "xla"])
+@pytest.mark.parametrize("name", ["max_pool_with_indices", "avg_pool"])
+@examples(2)
+@given(geometry=small_sliding(4), recipe=data("special", "normal"))
+def test_four_axes(name, implementation, geometry, recipe):
+    compare(name, geometry, recipe, implementation)
