@@ -14,6 +14,8 @@ from jaxpool._src.max_pooling import (
     min_pool,
 )
 from jaxpool._src.planning import pooled_size
+from jaxpool._src.quantized_pooling import quantized_adaptive_avg_pool, quantized_avg_pool
+from jaxpool._src.quantizing import dequantize, quantize
 from jaxpool._src.unpooling import max_unpool
 
 __version__ = "0.1.0"
@@ -82,6 +84,20 @@ min_pool1d = _fixed_rank(min_pool, 1, "min_pool1d")
 min_pool2d = _fixed_rank(min_pool, 2, "min_pool2d")
 min_pool3d = _fixed_rank(min_pool, 3, "min_pool3d")
 
+quantized_adaptive_avg_pool1d = _fixed_rank(
+    quantized_adaptive_avg_pool, 1, "quantized_adaptive_avg_pool1d"
+)
+quantized_adaptive_avg_pool2d = _fixed_rank(
+    quantized_adaptive_avg_pool, 2, "quantized_adaptive_avg_pool2d"
+)
+quantized_adaptive_avg_pool3d = _fixed_rank(
+    quantized_adaptive_avg_pool, 3, "quantized_adaptive_avg_pool3d"
+)
+
+quantized_avg_pool1d = _fixed_rank(quantized_avg_pool, 1, "quantized_avg_pool1d")
+quantized_avg_pool2d = _fixed_rank(quantized_avg_pool, 2, "quantized_avg_pool2d")
+quantized_avg_pool3d = _fixed_rank(quantized_avg_pool, 3, "quantized_avg_pool3d")
+
 sum_pool1d = _fixed_rank(sum_pool, 1, "sum_pool1d")
 sum_pool2d = _fixed_rank(sum_pool, 2, "sum_pool2d")
 sum_pool3d = _fixed_rank(sum_pool, 3, "sum_pool3d")
@@ -103,6 +119,7 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "dequantize",
     "explain",
     "fractional_max_pool",
     "fractional_max_pool1d",
@@ -141,6 +158,15 @@ __all__ = [
     "min_pool2d",
     "min_pool3d",
     "pooled_size",
+    "quantize",
+    "quantized_adaptive_avg_pool",
+    "quantized_adaptive_avg_pool1d",
+    "quantized_adaptive_avg_pool2d",
+    "quantized_adaptive_avg_pool3d",
+    "quantized_avg_pool",
+    "quantized_avg_pool1d",
+    "quantized_avg_pool2d",
+    "quantized_avg_pool3d",
     "sum_pool",
     "sum_pool1d",
     "sum_pool2d",

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxpool._src.cells import counts, divisors
+from jaxpool._src.integers import rounded_quotient, saturate
 from jaxpool._src.window import Divisor, Window
 
 
@@ -20,11 +19,5 @@ def quantized_mean(
 ) -> Array:
     """`round_half_even(sum(x - zero_point) / divisor) + zero_point`, saturated; up to 16 bits."""
     total = window_sum(x, window, 1) - counts(window, x.ndim, padded=False) * zero_point
-    by = divisors(window, divisor, x.ndim)
-    quotient, rest = jnp.divmod(total * jnp.sign(by), jnp.abs(by))
-    other = jnp.abs(by) - rest
-    up = (rest > other) | ((rest == other) & (quotient % 2 == 1))
-    limits = np.iinfo(x.dtype)
-    return jnp.clip(quotient + up.astype(np.int32) + zero_point, limits.min, limits.max).astype(
-        x.dtype
-    )
+    mean = rounded_quotient(total, divisors(window, divisor, x.ndim))
+    return saturate(mean + zero_point, x.dtype)

@@ -1,0 +1,132 @@
+"""The arithmetic of other runtimes' quantized averages, rounding for rounding."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias, cast
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._src import primitives
+from jaxpool._src.backends.reductions import resize
+from jaxpool._src.cells import counts, divisors, int32
+from jaxpool._src.compat import is_static
+from jaxpool._src.integers import round_to_integers, saturate
+from jaxpool._src.planning import Plan
+from jaxpool._src.stepwise import add, divide, fused_multiply_add, multiply, reciprocal
+from jaxpool._src.window import Divisor, Sliding, Window
+
+
+@dataclass(frozen=True)
+class Average:
+    """A quantized average about to be computed. Its arrays all have as many axes as `x`."""
+
+    x: Array
+    plan: Plan
+    divisor: Divisor
+    zero_point: Array
+    output_zero_point: Array
+    scale: Array
+    output_scale: Array
+
+    def counts(self) -> Array:
+        """Each window's number of real cells."""
+        return counts(self.plan.window, self.x.ndim, padded=False)
+
+    def divisors(self) -> Array:
+        return divisors(self.plan.window, self.divisor, self.x.ndim)
+
+    def sums(self) -> Array:
+        """Each window's sum of the integers as they are stored; up to 16 bits."""
+        return primitives.window_sum(self.x, plan=self.plan, divisor=1)
+
+    def centred_sums(self) -> Array:
+        """Each window's sum of `x - zero_point`."""
+        return self.sums() - self.counts() * self.zero_point
+
+    def rounded_then_shifted(self, steps: Array) -> Array:
+        return round_to_integers(steps, self.output_zero_point, self.x.dtype)
+
+    def rounded(self, value: Array) -> Array:
+        """The result, for a value that holds the zero point already."""
+        return round_to_integers(value, int32(0), self.x.dtype)
+
+
+Arithmetic: TypeAlias = Callable[[Average], Array]
+
+
+def _float(x: Array) -> Array:
+    return x.astype(np.float32)
+
+
+def torch_sliding(average: Average) -> Array:
+    window = average.plan.window
+    steps = multiply(_float(average.centred_sums()), reciprocal(_float(average.divisors())))
+    if window.rank == 2 and not window.channels_last:
+        return average.rounded(add(steps, _float(average.zero_point)))
+    return average.rounded_then_shifted(steps)
+
+
+def torch_adaptive(average: Average) -> Array:
+    window, ndim = average.plan.window, average.x.ndim
+    if window.channels_last:
+        factor = reciprocal(_float(average.divisors()))
+        sums = _float(average.centred_sums())
+        return average.rounded(fused_multiply_add(sums, factor, _float(average.zero_point)))
+    rows, columns = window.axes
+    unit = Sliding.over_all(1)
+    heights = counts(Window((rows, unit), channels_last=False), ndim, padded=False)
+    widths = counts(Window((unit, columns), channels_last=False), ndim, padded=False)
+    factor = divide(reciprocal(_float(heights)), _float(widths))
+    return average.rounded(multiply(_float(average.sums()), factor))
+
+
+def xnnpack(average: Average) -> Array:
+    factor = divide(average.scale, multiply(average.output_scale, _float(average.divisors())))
+    return average.rounded_then_shifted(multiply(_float(average.centred_sums()), factor))
+
+
+def litert(average: Average) -> Array:
+    sums, cells = average.sums(), average.divisors()
+    mean = jnp.sign(sums) * ((jnp.abs(sums) + (cells >> 1)) // cells)
+    return saturate(jnp.where(average.counts() > 0, mean, average.zero_point), average.x.dtype)
+
+
+def _sums_in_order(x: Array, window: Window) -> Array:
+    """Each window's float sum, with its cells added one by one in row-major order."""
+    axes = list(zip(cast(tuple[Sliding, ...], window.axes), window.dims, strict=True))
+    for axis, dim in axes:
+        x = resize(x, dim, axis.low, axis.out * axis.stride + axis.kernel, 0)
+
+    def tap(number: Array) -> Array:
+        cells = x
+        for (axis, dim), offset in zip(
+            axes, jnp.unravel_index(number, window.kernels), strict=True
+        ):
+            cells = lax.dynamic_slice_in_dim(cells, offset, axis.out * axis.stride, x.ndim + dim)
+            cells = lax.slice_in_dim(cells, 0, None, axis.stride, x.ndim + dim)
+        return cells
+
+    def add_tap(number: Array, total: Array) -> Array:
+        return total + tap(number)
+
+    return lax.fori_loop(int32(1), int32(window.cells), add_tap, tap(int32(0)))
+
+
+def onnxruntime(average: Average) -> Array:
+    window = average.plan.window
+    axes = cast(tuple[Sliding, ...], window.axes)
+    unpadded = all(axis.low == axis.high == 0 for axis in axes)
+    # The runtime hands a window that is the whole input to its global pooling.
+    if unpadded and window.kernels == window.sizes:
+        return xnnpack(average)
+
+    real = multiply(_float(average.x.astype(np.int32) - average.zero_point), average.scale)
+    mean = divide(_sums_in_order(real, window), _float(average.divisors()))
+    y = average.rounded(add(divide(mean, average.output_scale), _float(average.output_zero_point)))
+    if unpadded and not is_static(*window.sizes):
+        fits = [int32(axis.size) == int32(axis.kernel) for axis in axes]
+        return jnp.where(functools.reduce(jnp.logical_and, fits), xnnpack(average), y)
+    return y
