@@ -43,6 +43,10 @@ def refusal(operation: str, dtype: DTypeLike, window: Window) -> str | None:
 
 def slower(operation: str, dtype: DTypeLike, window: Window) -> str | None:
     """Why pure JAX is the better default for an operation that the kernels can serve."""
+    if operation == "window_spread" and all(
+        isinstance(axis, Sliding) and axis.whole for axis in window.axes
+    ):
+        return "the gradient of a global sum is a broadcast, which XLA fuses into what follows"
     return None
 
 

@@ -3,8 +3,8 @@
 // A source has a `layout`, `load(offset)`, and `load_guarded(offset)` for a vector that may reach
 // past the end of its array.
 //
-// A sink has `line(position)`: the runs from `position` on along the last axis of the grid. Its
-// `store(i, element, state, count)` finishes `count` lanes of run `i`.
+// A sink has a `layout`, and `run(position, offset)` for the run at that offset in it. A run's
+// `store(element, state, count)` finishes `count` lanes.
 #pragma once
 
 #include "reductions.h"
@@ -42,6 +42,8 @@ struct Scratch {
     Layout layout;
     Index stride = round_up(std::max<Index>(shape.run, 1), Op::kLanes);
     for (int a = kRank - 1; a >= 0; --a) {
+      // Runs a multiple of 1 KiB apart would compete for a few sets of the cache.
+      if (shape.size[a] > 1 && stride * sizeof(Element) % 1024 == 0) stride += kLineBytes / sizeof(Element);
       layout.stride[a] = stride;
       stride *= shape.size[a];
     }
@@ -60,20 +62,17 @@ struct Scratch {
   }
   JAXPOOL_INLINE State load_guarded(Index offset) const { return load(offset); }
 
-  struct Runs {
+  struct Run {
     Element* data;
-    Index stride;
     Index part_stride;
 
-    JAXPOOL_INLINE void store(Index i, Index element, State state, Index) const {
+    JAXPOOL_INLINE void store(Index element, State state, Index) const {
       JAXPOOL_UNROLL
-      for (int p = 0; p < Op::kParts; ++p) {
-        write(data + p * part_stride + i * stride + element, state.part[p]);
-      }
+      for (int p = 0; p < Op::kParts; ++p) write(data + p * part_stride + element, state.part[p]);
     }
   };
-  JAXPOOL_INLINE Runs line(const Position& position, int axis = 2) const {
-    return {data + layout.offset(position), layout.stride[axis], part_stride};
+  JAXPOOL_INLINE Run run(const Position&, Index offset) const {
+    return {data + offset, part_stride};
   }
 };
 
@@ -83,103 +82,96 @@ struct Result {
   T* data;
   Layout layout;
 
-  struct Runs {
+  struct Run {
     T* data;
-    Index stride;
 
-    template <class V>
-    JAXPOOL_INLINE void put(Index i, Index element, V value, Index count) const {
-      JAXPOOL_ISA::store(data + i * stride + element, value, count);
-    }
     template <class State>
-    JAXPOOL_INLINE void store(Index i, Index element, State state, Index count) const {
-      put(i, element, state.part[0], count);
+    JAXPOOL_INLINE void store(Index element, State state, Index count) const {
+      JAXPOOL_ISA::store(data + element, state.part[0], count);
     }
   };
-  JAXPOOL_INLINE Runs line(const Position& position) const {
-    return {data + layout.offset(position), layout.stride[2]};
-  }
+  JAXPOOL_INLINE Run run(const Position&, Index offset) const { return {data + offset}; }
 };
 
 template <class T>
 struct ValuesAndWinners {
-  Result<T> values;
+  T* data;
+  Layout layout;
   void* winners;
   Type winner_type;
 
-  struct Runs {
-    typename Result<T>::Runs values;
+  struct Run {
+    T* values;
     void* winners;
     Type winner_type;
-    Index origin;
+    Index offset;
 
     template <class W>
-    JAXPOOL_INLINE void put_winners(Index offset, Words code, Index count) const {
+    JAXPOOL_INLINE void store_winners(Index element, Words code, Index count) const {
       const Words no_winner = splat<std::uint32_t>(std::numeric_limits<W>::max());
       const Ints winner = Ints(code < no_winner ? code : no_winner);
-      JAXPOOL_ISA::store(static_cast<W*>(winners) + offset, winner, count);
+      JAXPOOL_ISA::store(static_cast<W*>(winners) + offset + element, winner, count);
     }
 
-    JAXPOOL_INLINE void store(Index i, Index element, Argmax::State state, Index count) const {
+    JAXPOOL_INLINE void store(Index element, Argmax::State state, Index count) const {
       Floats value = state.part[0];
       if constexpr (std::is_integral_v<T>) {
         value = larger(value, splat<float>(std::numeric_limits<T>::min()));
       }
-      values.put(i, element, value, count);
+      JAXPOOL_ISA::store(values + element, value, count);
 
-      const Index offset = origin + i * values.stride + element;
       const Words code = Words(state.part[1]);
-      if (winner_type == Type::kUint8) {
-        put_winners<std::uint8_t>(offset, code, count);
+      if (__builtin_expect(winner_type == Type::kUint8, 1)) {
+        store_winners<std::uint8_t>(element, code, count);
       } else if (winner_type == Type::kUint16) {
-        put_winners<std::uint16_t>(offset, code, count);
+        store_winners<std::uint16_t>(element, code, count);
       } else {
-        put_winners<std::int32_t>(offset, code, count);
+        store_winners<std::int32_t>(element, code, count);
       }
     }
   };
-  JAXPOOL_INLINE Runs line(const Position& position) const {
-    return {values.line(position), winners, winner_type, values.layout.offset(position)};
+  JAXPOOL_INLINE Run run(const Position&, Index offset) const {
+    return {data + offset, winners, winner_type, offset};
   }
 };
 
-// `Counts` along one line of the grid, times a constant.
-struct LineCounts {
-  float others;
-  const float* along;
-  const float* run;
+// The `Counts` of one run, times a constant.
+struct RunCounts {
+  float factor;
+  const float* table;
 
-  static JAXPOOL_INLINE LineCounts of(const Counts& counts, float constant, const Position& p) {
-    const float others = counts.axis[0][p.at[0]] * counts.axis[1][p.at[1]];
-    return {constant * others, counts.axis[2] + p.at[2], counts.run};
+  static JAXPOOL_INLINE RunCounts of(const Counts& counts, float constant, const Position& p) {
+    const float outer = counts.axis[0][p.at[0]] * counts.axis[1][p.at[1]];
+    return {constant * outer * counts.axis[2][p.at[2]], counts.run};
   }
 
-  JAXPOOL_INLINE Floats at(Index i, Index element) const {
-    return read<Floats>(run + element) * (others * along[i]);
-  }
+  JAXPOOL_INLINE Floats at(Index element) const { return read<Floats>(table + element) * factor; }
 };
 
 // Divides sums by `fixed` times their count.
 template <class T>
 struct Mean {
-  Result<T> result;
+  T* data;
+  Layout layout;
   Counts counts;
   float fixed;
-  float reciprocal;  // Not 0 only if multiplying by it is the same as dividing.
+  float reciprocal;  // Only if `multiplies`.
+  bool multiplies;   // The divisor is one power of two, so multiplying is the same as dividing.
 
-  struct Runs {
-    typename Result<T>::Runs result;
-    LineCounts divisors;
+  struct Run {
+    T* data;
+    RunCounts divisors;
     float reciprocal;
+    bool multiplies;
 
-    JAXPOOL_INLINE void store(Index i, Index element, Sum<float>::State state, Index count) const {
+    JAXPOOL_INLINE void store(Index element, Sum<float>::State state, Index count) const {
       const Floats sum = state.part[0];
-      result.put(i, element, reciprocal != 0 ? sum * reciprocal : sum / divisors.at(i, element),
-                 count);
+      const Floats mean = multiplies ? sum * reciprocal : sum / divisors.at(element);
+      JAXPOOL_ISA::store(data + element, mean, count);
     }
   };
-  JAXPOOL_INLINE Runs line(const Position& position) const {
-    return {result.line(position), LineCounts::of(counts, fixed, position), reciprocal};
+  JAXPOOL_INLINE Run run(const Position& position, Index offset) const {
+    return {data + offset, RunCounts::of(counts, fixed, position), reciprocal, multiplies};
   }
 };
 
@@ -192,54 +184,52 @@ template <class T>
 struct QuantizedMean {
   static constexpr Index kFloatLimit = 1 << 15;
 
-  Result<T> result;
+  T* data;
+  Layout layout;
   Counts real_counts;
   Counts divisor_counts;
   Tile::ZeroPoints zero_points;
-  double fixed;
-  bool needs_doubles;  // The window or the fixed divisor reaches kFloatLimit.
+  // The fixed divisor is in one of these. In the second, it makes the division a float64 one.
+  float fixed_in_floats;
+  Index fixed_in_doubles;
 
-  struct Runs {
-    typename Result<T>::Runs result;
-    LineCounts reals;
-    LineCounts divisors;
+  struct Run {
+    T* data;
+    RunCounts reals;
+    RunCounts divisors;
     const float* zero_points;
-    double fixed_in_doubles;  // 0 if floats will do; the divisors then include it.
+    Index fixed_in_doubles;
 
     static JAXPOOL_NOINLINE Floats in_doubles(Ints sum, Floats real, Floats zero_point,
-                                              Floats count, double fixed) {
+                                              Floats count, Index fixed) {
       Floats rounded = {};
       for (int lane = 0; lane < kLanes; ++lane) {
         const double centred = sum[lane] - double(real[lane]) * zero_point[lane];
-        rounded[lane] = float(std::nearbyint(centred / (count[lane] * fixed)));
+        const double quotient = centred / (double(count[lane]) * double(fixed));
+        rounded[lane] = float(std::clamp(std::nearbyint(quotient), -512.0, 512.0));
       }
       return rounded;
     }
 
-    JAXPOOL_INLINE void store(Index i, Index element, Sum<std::uint32_t>::State state,
-                              Index count) const {
+    JAXPOOL_INLINE void store(Index element, Sum<std::uint32_t>::State state, Index count) const {
       const Ints sum = Ints(state.part[0]);
       const Floats zero_point = read<Floats>(zero_points + element);
-      const Floats real = reals.at(i, element);
-      const Floats divisor = divisors.at(i, element);
+      const Floats real = reals.at(element);
+      const Floats divisor = divisors.at(element);
       Floats rounded;
       if (__builtin_expect(fixed_in_doubles != 0, 0)) {
         rounded = in_doubles(sum, real, zero_point, divisor, fixed_in_doubles);
       } else {
-        constexpr float kNoFraction = 0x1.8p23f;  // Adding it rounds to an integer.
         const Floats centred = __builtin_convertvector(sum, Floats) - real * zero_point;
-        rounded = (centred / divisor + kNoFraction) - kNoFraction;
+        rounded = round_to_even(centred / divisor);
       }
-      using Limits = std::numeric_limits<T>;
-      const Floats above = larger(rounded + zero_point, splat<float>(Limits::min()));
-      result.put(i, element, smaller(above, splat<float>(Limits::max())), count);
+      JAXPOOL_ISA::store(data + element, rounded + zero_point, count);
     }
   };
-  JAXPOOL_INLINE Runs line(const Position& position) const {
-    return {result.line(position), LineCounts::of(real_counts, 1, position),
-            LineCounts::of(divisor_counts, needs_doubles ? 1 : float(fixed), position),
-            zero_points.values + position.batch * zero_points.batch_stride,
-            needs_doubles ? fixed : 0};
+  JAXPOOL_INLINE Run run(const Position& position, Index offset) const {
+    return {data + offset, RunCounts::of(real_counts, 1, position),
+            RunCounts::of(divisor_counts, fixed_in_floats, position),
+            zero_points.values + position.batch * zero_points.batch_stride, fixed_in_doubles};
   }
 };
 

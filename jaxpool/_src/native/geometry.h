@@ -49,7 +49,7 @@ struct Axis {
 
   Index span() const { return dilation * (kernel - 1) + 1; }
   bool is_identity() const { return size == out && kernel == 1 && stride == 1 && low == 0; }
-  bool is_whole() const { return out == 1 && kernel == size && dilation == 1 && low == 0; }
+  bool is_whole() const { return !bins && out == 1 && kernel == size && dilation == 1 && low == 0; }
 
   // From the first tap of window `i` to just past its last, padding included.
   Range extent(Index i) const {

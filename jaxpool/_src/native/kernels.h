@@ -2,7 +2,9 @@
 #pragma once
 
 #include "passes.h"
+#include "planes.h"
 #include "put.h"
+#include "rows.h"
 
 namespace jaxpool::JAXPOOL_ISA {
 
@@ -20,10 +22,19 @@ Result<T> result_of(const Tile& tile) {
 template <class T>
 Mean<T> mean_of(const Tile& tile, Result<T> result, Divisor divisor) {
   const Counts counts = tile.counts(divisor.kind, Workspace::kDivisorCounts);
-  if (divisor.kind != Divisor::kFixed) return {result, counts, 1, 0};
+  if (divisor.kind != Divisor::kFixed) return {result.data, result.layout, counts, 1, 0, false};
   const float fixed = float(divisor.value);
   const bool is_power_of_two = divisor.value > 0 && (divisor.value & (divisor.value - 1)) == 0;
-  return {result, counts, fixed, is_power_of_two ? 1 / fixed : 0};
+  return {result.data, result.layout, counts, fixed, 1 / fixed, is_power_of_two};
+}
+
+template <class Op, class T, class Sink>
+void pool(const Tile& tile, const Sink& sink) {
+  const Operand<Op, T> operand = operand_of<Op, T>(tile);
+  if constexpr (!std::is_integral_v<T> || std::is_same_v<Op, Sum<std::uint32_t>>) {
+    if (tile.plan.method == Method::kRows) return pool_rows(tile, operand, sink);
+  }
+  pool_in_steps<Op>(tile, operand, sink);
 }
 
 // Serves both directions: the transpose of a window sum is a sum over the windows on each cell.
@@ -31,8 +42,11 @@ template <class T>
 void sum(const Tile& tile) {
   using Op = Sum<float>;
   const Divisor divisor = tile.plan.divisor;
+  if (tile.plan.method == Method::kPlanes) {
+    return pool_planes(tile, operand_of<Op, T>(tile), result_of<T>(tile));
+  }
   if (!tile.plan.call.backward() || divisor.kind == Divisor::kFixed) {
-    return pool<Op>(tile, operand_of<Op, T>(tile), mean_of(tile, result_of<T>(tile), divisor));
+    return pool<Op, T>(tile, mean_of(tile, result_of<T>(tile), divisor));
   }
   // Each cotangent has a divisor of its own, so they are divided before they are added.
   Pass copy;
@@ -40,32 +54,40 @@ void sum(const Tile& tile) {
   const auto divided = Scratch<Op>::hold(tile.workspace, Workspace::kDivided, copy.target);
   pool_directly<Op>(copy, operand_of<Op, T>(tile),
                     mean_of<float>(tile, {divided.data, divided.layout}, divisor), tile.workspace);
-  pool<Op>(tile, divided, mean_of(tile, result_of<T>(tile), Divisor{}));
+  pool_in_steps<Op>(tile, divided, mean_of(tile, result_of<T>(tile), Divisor{}));
 }
 
 template <class T>
 void max(const Tile& tile) {
   using Op = Max<std::conditional_t<std::is_integral_v<T>, T, float>>;
-  pool<Op>(tile, operand_of<Op, T>(tile), result_of<T>(tile));
+  if (tile.plan.method == Method::kPlanes) {
+    return pool_planes(tile, operand_of<Op, T>(tile), result_of<T>(tile));
+  }
+  pool<Op, T>(tile, result_of<T>(tile));
 }
 
 template <class T>
 void argmax(const Tile& tile) {
+  const Result<T> values = result_of<T>(tile);
   const Array& winners = tile.plan.call.results[1];
-  pool<Argmax>(tile, operand_of<Argmax, T>(tile),
-               ValuesAndWinners<T>{result_of<T>(tile), winners.data, winners.type});
+  pool<Argmax, T>(tile, ValuesAndWinners<T>{values.data, values.layout, winners.data, winners.type});
 }
 
 template <class T>
 void quantized_mean(const Tile& tile) {
-  using Op = Sum<std::uint32_t>;
+  constexpr Index kLimit = QuantizedMean<T>::kFloatLimit;
   const Divisor divisor = tile.plan.divisor;
-  const double fixed = divisor.kind == Divisor::kFixed ? double(divisor.value) : 1;
-  const double largest = std::max(std::abs(fixed), double(tile.plan.call.cells()));
-  pool<Op>(tile, operand_of<Op, T>(tile),
-           QuantizedMean<T>{result_of<T>(tile), tile.counts(Divisor::kReal, Workspace::kRealCounts),
-                            tile.counts(divisor.kind, Workspace::kDivisorCounts),
-                            tile.zero_points(), fixed, largest >= QuantizedMean<T>::kFloatLimit});
+  const Index fixed = divisor.kind == Divisor::kFixed ? divisor.value : 1;
+  const bool in_floats = tile.plan.call.cells() < kLimit && -kLimit < fixed && fixed < kLimit;
+  const Result<T> result = result_of<T>(tile);
+  const QuantizedMean<T> sink = {result.data,
+                                 result.layout,
+                                 tile.counts(Divisor::kReal, Workspace::kRealCounts),
+                                 tile.counts(divisor.kind, Workspace::kDivisorCounts),
+                                 tile.zero_points(),
+                                 in_floats ? float(fixed) : 1,
+                                 in_floats ? 0 : fixed};
+  pool<Sum<std::uint32_t>, T>(tile, sink);
 }
 
 template <class T>

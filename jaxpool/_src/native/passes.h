@@ -41,11 +41,11 @@ struct Block {
     return block;
   }
 
-  template <class Runs>
-  JAXPOOL_INLINE void store(const Runs& runs, Index i, Index element, Index run) const {
+  template <class Run>
+  JAXPOOL_INLINE void store(const Run& out, Index element, Index run) const {
     const Index count = N == 1 ? std::min<Index>(run, Op::kLanes) : Op::kLanes;
     JAXPOOL_UNROLL
-    for (int v = 0; v < N; ++v) runs.store(i, element + v * Op::kLanes, states[v], count);
+    for (int v = 0; v < N; ++v) out.store(element + v * Op::kLanes, states[v], count);
   }
 };
 
@@ -61,6 +61,11 @@ template <class Op, class Body>
 JAXPOOL_INLINE void cover(Index run, const Body& body) {
   Index element = 0;
   // Each width is compiled for every source and sink, so only those that pay are kept.
+  if constexpr (Op::kParts == 1 && kVectorBytes > 16 && Body::kWidest > kBlock) {
+    for (; element + Body::kWidest * Op::kLanes <= run; element += Body::kWidest * Op::kLanes) {
+      body.template block<Body::kWidest>(element);
+    }
+  }
   if constexpr (Op::kParts == 1 && kVectorBytes > 16) {
     for (; element + kBlock * Op::kLanes <= run; element += kBlock * Op::kLanes) {
       body.template block<kBlock>(element);
@@ -118,10 +123,10 @@ JAXPOOL_INLINE Block<Op, N> fold(const Source& source, const Patch& patch, Index
 // The error of a running sum grows with its length, so longer ones are added up in halves.
 constexpr Index kLongestRunningSum = 256;
 
-template <class Op, class Source>
-JAXPOOL_NOINLINE Block<Op, 1> sum_halves(const Source& source, Patch first, Index element) {
+template <class Op, int N, class Source>
+JAXPOOL_NOINLINE Block<Op, N> sum_halves(const Source& source, Patch first, Index element) {
   if (first.row_count * first.count <= kLongestRunningSum) {
-    return fold<Op, 1>(source, first, element);
+    return fold<Op, N>(source, first, element);
   }
   Patch second = first;
   if (first.row_count > 1) {
@@ -133,34 +138,37 @@ JAXPOOL_NOINLINE Block<Op, 1> sum_halves(const Source& source, Patch first, Inde
     second.count -= first.count;
     second.offset += first.count * first.pitch;
   }
-  return sum_halves<Op>(source, first, element).then(sum_halves<Op>(source, second, element));
+  return sum_halves<Op, N>(source, first, element).then(sum_halves<Op, N>(source, second, element));
 }
 
-template <class Op, class Source, class Runs>
+template <class Op, class Source, class Run>
 struct FoldRun {
+  // A pass straight from the operand to the result gains from more loads in flight.
+  static constexpr bool kOnlyPass =
+      !std::is_same_v<Source, Scratch<Op>> && !std::is_same_v<Run, typename Scratch<Op>::Run>;
+  static constexpr int kWidest = kOnlyPass ? 2 * kBlock : kBlock;
+
   const Source& source;
-  const Runs& runs;
+  const Run& out;
   const Patch& patch;
-  Index target;
   Index run;
 
   template <int N>
   JAXPOOL_INLINE void block(Index element) const {
-    fold<Op, N>(source, patch, element).store(runs, target, element, run);
+    fold<Op, N>(source, patch, element).store(out, element, run);
   }
 };
 
 // Windows that are empty or long are rare, and kept out of the way of the others.
-template <class Op, class Source, class Runs>
-JAXPOOL_NOINLINE void fold_rare_run(Source source, Runs runs, Patch patch, Index target,
-                                    Index run) {
+template <class Op, class Source, class Run>
+JAXPOOL_NOINLINE void fold_rare_run(Source source, Run out, Patch patch, Index run) {
   for (Index next = 0; next < run; next += Op::kLanes) {
     const Index element = pulled_in<Op>(next, run);
     Block<Op, 1> total = Block<Op, 1>::empty();
     if constexpr (Op::kRounds) {
-      if (patch.row_count * patch.count > 0) total = sum_halves<Op>(source, patch, element);
+      if (patch.row_count * patch.count > 0) total = sum_halves<Op, 1>(source, patch, element);
     }
-    total.store(runs, target, element, run);
+    total.store(out, element, run);
   }
 }
 
@@ -187,7 +195,7 @@ inline Patch list_rows(const Pass& pass, const Layout& layout, const Position& p
 template <class Op, class Source, class Sink>
 JAXPOOL_NOINLINE void pool_directly(const Pass& pass, const Source source, const Sink sink,
                                     Workspace& workspace) {
-  using Runs = typename Sink::Runs;
+  using Run = typename Sink::Run;
   const Line line = pass.lines[2];
   const Index stride = source.layout.stride[2];
   const Index run = pass.target.run;
@@ -197,20 +205,22 @@ JAXPOOL_NOINLINE void pool_directly(const Pass& pass, const Source source, const
 
   Position position;
   for (Index left = targets ? starts.runs() : 0; left > 0; --left, position.advance(starts)) {
-    const Runs runs = sink.line(position);
+    const Index start = sink.layout.offset(position);
     Patch patch = list_rows(pass, source.layout, position, workspace);
     patch.pitch = line.step * stride;
     patch.weight = line.weight;
     for (Index target = 0; target < targets; ++target) {
+      const Position at = {position.batch, {position.at[0], position.at[1], target}};
+      const Run out = sink.run(at, start + target * sink.layout.stride[2]);
       const Taps taps = line.taps(target);
       patch.offset = taps.first * stride;
       patch.count = taps.count;
       patch.code = taps.skipped * line.weight;
       const Index cells = patch.row_count * patch.count;
       if (__builtin_expect(cells == 0 || (Op::kRounds && cells > kLongestRunningSum), 0)) {
-        fold_rare_run<Op>(source, runs, patch, target, run);
+        fold_rare_run<Op>(source, out, patch, run);
       } else {
-        cover<Op>(run, FoldRun<Op, Source, Runs>{source, runs, patch, target, run});
+        cover<Op>(run, FoldRun<Op, Source, Run>{source, out, patch, run});
       }
     }
   }
@@ -224,11 +234,15 @@ JAXPOOL_NOINLINE void pool_directly(const Pass& pass, const Source source, const
 // only the windows that hold it.
 template <class Op>
 struct ScanLine {
+  static constexpr int kWidest = kBlock;
+
   const Scratch<Op>& source;
-  const typename Scratch<Op>::Runs& runs;
+  const Scratch<Op>& sink;
   const Line& line;
   Index origin;
   Index stride;
+  Index sink_origin;
+  Index sink_stride;
   Index targets;
   Index run;
   void* suffix_memory;
@@ -274,7 +288,7 @@ struct ScanLine {
         }
         total = total.moved(std::uint32_t(taps.skipped - begin) * line.weight);
       }
-      total.store(runs, target, element, run);
+      total.store(sink.run({}, sink_origin + target * sink_stride), element, run);
     }
   }
 };
@@ -291,11 +305,9 @@ JAXPOOL_NOINLINE void pool_by_scanning(const Pass& pass, const Scratch<Op> sourc
 
   Position position;
   for (Index left = starts.runs(); left > 0; --left, position.advance(starts)) {
-    const auto runs = sink.line(position, axis);
-    cover<Op>(starts.run, ScanLine<Op>{
-                              source, runs, line, source.layout.offset(position),
-                              source.layout.stride[axis], pass.target.size[axis], starts.run,
-                              suffixes});
+    const ScanLine<Op> scan = {source, sink, line, source.layout.offset(position), source.layout.stride[axis],
+        sink.layout.offset(position), sink.layout.stride[axis], pass.target.size[axis], starts.run, suffixes};
+    cover<Op>(starts.run, scan);
   }
 }
 
@@ -325,7 +337,8 @@ JAXPOOL_INLINE void transpose_states(typename Op::State* states) {
 template <class Op, class Source>
 JAXPOOL_NOINLINE void runs_to_lanes(const Source source, const Shape shape, Position position,
                                     Index rows, const Scratch<Op> columns) {
-  const auto out = columns.line({});
+  const auto out = columns.run({}, 0);
+  const Index pitch = columns.layout.stride[2];
   for (Index first = 0; first < rows; first += Op::kLanes) {
     Index offsets[Op::kLanes];
     for (int r = 0; r < Op::kLanes; ++r) {
@@ -344,7 +357,7 @@ JAXPOOL_NOINLINE void runs_to_lanes(const Source source, const Shape shape, Posi
       }
       transpose_states<Op>(states);
       JAXPOOL_UNROLL
-      for (int c = 0; c < Op::kLanes; ++c) out.store(element + c, first, states[c], Op::kLanes);
+      for (int c = 0; c < Op::kLanes; ++c) out.store((element + c) * pitch + first, states[c], Op::kLanes);
     }
   }
 }
@@ -356,8 +369,10 @@ JAXPOOL_NOINLINE Position lanes_to_runs(const Scratch<Op> columns, const Shape s
   const Index pitch = columns.layout.stride[2];
   for (Index first = 0; first < rows; first += Op::kLanes) {
     const Index count = std::min<Index>(rows - first, Op::kLanes);
-    typename Sink::Runs runs[Op::kLanes];
-    for (int r = 0; r < count; ++r, position.advance(shape)) runs[r] = sink.line(position);
+    typename Sink::Run runs[Op::kLanes];
+    for (int r = 0; r < count; ++r, position.advance(shape)) {
+ runs[r] = sink.run(position, sink.layout.offset(position));
+}
     for (Index next = 0; next < shape.run; next += Op::kLanes) {
       const Index element = pulled_in<Op>(next, shape.run);
       typename Op::State states[Op::kLanes];
@@ -365,7 +380,7 @@ JAXPOOL_NOINLINE Position lanes_to_runs(const Scratch<Op> columns, const Shape s
       for (int c = 0; c < Op::kLanes; ++c) states[c] = columns.load((element + c) * pitch + first);
       transpose_states<Op>(states);
       for (int r = 0; r < count; ++r) {
-        runs[r].store(0, element, states[r], std::min<Index>(shape.run, Op::kLanes));
+        runs[r].store(element, states[r], std::min<Index>(shape.run, Op::kLanes));
       }
     }
   }
@@ -411,7 +426,7 @@ void apply(const Pass& pass, const Source& source, const Sink& sink, Workspace& 
 
 // Runs a tile's passes, each on the result of the one before.
 template <class Op, class Source, class Sink>
-void pool(const Tile& tile, const Source& source, const Sink& sink) {
+void pool_in_steps(const Tile& tile, const Source& source, const Sink& sink) {
   Workspace& workspace = tile.workspace;
   const int last = tile.plan.step_count - 1;
   if (last == 0) return apply<Op>(tile.passes[0], source, sink, workspace);

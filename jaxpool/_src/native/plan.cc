@@ -9,25 +9,32 @@ namespace {
 double tune(const char* n, double d) { const char* v = getenv(n); return v ? atof(v) : d; }
 
 // Pixels of fewer bytes than this are pooled faster along rows than along channels.
-const Index kWideBytes = tune("WIDE", 64);
-// Beyond this many taps, one pass reads more streams of memory than a processor prefetches.
-const double kMostFusedTaps = tune("FUSED", 32);
-// A tile's intermediate results should stay near the first-level cache, and within the second.
-const double kScratchBytes = tune("SCRATCH", 64 << 10);
-const double kMostScratchBytes = tune("MOST", 256 << 10);
-// Tiles that touch about this much are cheap to hand out and still balance well.
-const double kTileBytes = tune("TILE", 128 << 10);
+constexpr Index kWideBytes = 64;
 // Waking a thread takes as long as moving about this much.
-const double kThreadBytes = tune("THREAD", 256 << 10);
-// Memory is not read in shorter stretches than these.
-const Index kLeastRowBytes = tune("ROW", 1024);
-const Index kLeastChannelBytes = tune("CHAN", 256);
+constexpr double kThreadBytes = 256 << 10;
+
+// How small tiles should be, and what may be given up for that.
+struct Goal {
+  double scratch_bytes;
+  double touched_bytes;
+  Index least_row_bytes;      // Short stretches of memory are read slowly.
+  Index least_channel_bytes;
+  double tolerance;           // For more work in all, at each halving.
+};
+
+// Where it is cheap, scratch stays near the first-level cache and there are many tiles to share.
+// Only to stay within the second-level cache are rows cut short, or halos computed many times.
+constexpr Goal kGoals[] = {{64 << 10, 128 << 10, 16 << 10, 2 << 10, 1.1},
+                           {160 << 10, 2 << 20, 1 << 10, 128, 1.1},
+                           {256 << 10, 8 << 20, 256, 128, 1.5}};
+
+bool holds_bytes(const Call& call) {
+  return call.operands[0].type == Type::kUint8 || call.operands[0].type == Type::kInt8;
+}
 
 // The size of one lane of the vectors that the kernels compute in.
 Index lane_bytes(const Call& call) {
-  const Type type = call.operands[0].type;
-  const bool is_byte = type == Type::kUint8 || type == Type::kInt8;
-  return is_byte && call.operation == Operation::kMax ? 1 : 4;
+  return holds_bytes(call) && call.operation == Operation::kMax ? 1 : 4;
 }
 
 Divisor simplified_divisor(const Call& call) {
@@ -57,12 +64,52 @@ bool should_fuse(const Plan& plan, const std::vector<int>& axes) {
     fused *= mapping.taps_per_target();
     separate = separate * mapping.sources_per_target() + mapping.taps_per_target() + pass_cost;
   }
-  return fused <= std::min(separate, kMostFusedTaps);
+  return fused <= std::min<double>(separate, kMostFusedTaps);
 }
 
-bool transposes(const Plan& plan, Step step) { return plan.narrow && step.pools(kWidth); }
+bool transposes(const Plan& plan, Step step) {
+  return plan.method == Method::kSteps && plan.narrow && step.pools(kWidth);
+}
+
+// Whether the kernels of rows.h can serve a call with few channels.
+bool fits_rows(const Plan& plan) {
+  const Call& call = plan.call;
+  const Axis& width = call.axes[kWidth];
+  const bool has_loads =
+      width.stride == 1 || (plan.channels == 1 && (width.stride == 2 || width.stride == 4));
+  if (!has_loads || width.is_identity()) return false;
+  if (call.cells() > kMostFusedTaps || width.span() * plan.channels > kMostRowReach / 2) return false;
+  for (const Mapping& mapping : plan.mappings) {
+    const Axis& axis = mapping.axis;
+    if (axis.bins || should_scan(mapping) || (call.backward() && axis.stride > 1)) return false;
+  }
+  if (call.backward()) return plan.divisor.kind == Divisor::kFixed;
+  return !holds_bytes(call) || call.operation == Operation::kQuantizedMean;
+}
+
+Method choose_method(const Plan& plan) {
+  const Call& call = plan.call;
+  if (!plan.narrow || call.operation == Operation::kPut) return Method::kSteps;
+  const bool whole = std::all_of(call.axes, call.axes + kRank, std::mem_fn(&Axis::is_whole));
+  const bool fills_a_vector = call.cells() * lane_bytes(call) >= kBlockBytes / kBlock;
+  const bool commutes = call.operation == Operation::kSum || call.operation == Operation::kMax;
+  if (whole && fills_a_vector && commutes && plan.channels == 1) return Method::kPlanes;
+  return fits_rows(plan) ? Method::kRows : Method::kSteps;
+}
 
 void choose_steps(Plan& plan) {
+  if (plan.method != Method::kSteps) {
+    // Loads along a row cost more than plain ones, so tall windows are first reduced to one row.
+    constexpr unsigned kAll = (1u << kRank) - 1, kLast = 1u << kWidth;
+    const bool is_tall = plan.call.axes[0].kernel * plan.call.axes[1].kernel > tune("TALL", 3);
+    if (plan.method == Method::kRows && is_tall && plan.call.operation != Operation::kArgmax) {
+      plan.steps[plan.step_count++].axes = kAll - kLast;
+      plan.steps[plan.step_count++].axes = kLast;
+    } else {
+      plan.steps[plan.step_count++].axes = kAll;
+    }
+    return;
+  }
   const auto single = [&](int a) { return Step{1u << a, should_scan(plan.mappings[a])}; };
   std::vector<int> axes;
   for (int a = 0; a < (plan.narrow ? kWidth : kRank); ++a) {
@@ -131,6 +178,7 @@ Estimate estimate(const Plan& plan, const TileSize& size) {
 
 // A transposed block of rows fills the vectors only if the tile has this many.
 Index least_rows(const Plan& plan) {
+  if (plan.method == Method::kRows) return kBlock;
   const bool any = std::any_of(plan.steps, plan.steps + plan.step_count,
                                [&](Step step) { return transposes(plan, step); });
   return any && plan.call.operation != Operation::kPut ? kBlockBytes / lane_bytes(plan.call) : 1;
@@ -138,16 +186,16 @@ Index least_rows(const Plan& plan) {
 
 // `size` with one spatial axis halved, or the channels if `a` is kRank. Returns false if that
 // would leave the vectors or the prefetcher too little to work on.
-bool halve(const Plan& plan, int a, TileSize& size) {
+bool halve(const Plan& plan, const Goal& goal, int a, TileSize& size) {
   const Index bytes = lane_bytes(plan.call);
   Index& extent = a == kRank ? size.channels : size.targets[a];
   Index multiple = 1;
   if (a == kRank) {
-    multiple = kLeastChannelBytes / bytes;
+    multiple = goal.least_channel_bytes / bytes;
   } else if (a == kWidth) {
     const double per_target = std::max(plan.mappings[a].sources_per_target(), 1.0);
     const double row_bytes = double(extent * plan.channels * bytes) * per_target;
-    if (row_bytes < double(2 * kLeastRowBytes)) return false;
+    if (row_bytes < double(2 * goal.least_row_bytes)) return false;
   } else {
     multiple = ceil_div(least_rows(plan), size.targets[1 - a]);
   }
@@ -157,13 +205,13 @@ bool halve(const Plan& plan, int a, TileSize& size) {
   return true;
 }
 
-// Halves the outermost axis that can be, without growing the work by more than `tolerance`: tiles
+// Halves the outermost axis that can be, without growing the work too much: tiles
 // overlap by the windows' halo, and each computes it anew.
-bool shrink(Plan& plan, double tolerance) {
-  const double limit = estimate(plan, plan.tile_size).work * tolerance;
+bool shrink(Plan& plan, const Goal& goal) {
+  const double limit = estimate(plan, plan.tile_size).work * goal.tolerance;
   for (int a = 0; a <= kRank; ++a) {
     TileSize size = plan.tile_size;
-    if (halve(plan, a, size) && estimate(plan, size).work <= limit) {
+    if (halve(plan, goal, a, size) && estimate(plan, size).work <= limit) {
       plan.tile_size = size;
       return true;
     }
@@ -178,14 +226,14 @@ void choose_tile_size(Plan& plan) {
   size.batch = std::max<Index>(least_rows(plan) / (size.targets[0] * size.targets[1]), 1);
 
   // How many items of the batch a tile has room for.
-  const auto room = [&](double scratch_bytes, double tile_bytes) {
+  const auto room = [&](const Goal& goal) {
     const Estimate item = estimate(plan, size);
-    return Index(std::min(scratch_bytes / std::max(item.scratch, 1.0), tile_bytes / item.touched));
+    return Index(std::min(goal.scratch_bytes / std::max(item.scratch, 1.0),
+                          goal.touched_bytes / item.touched));
   };
-  size.batch = std::max(size.batch, room(kScratchBytes, kTileBytes));
-  while (room(kScratchBytes, kTileBytes) < size.batch) {
-    if (shrink(plan, tune("TOL", 1.1))) continue;
-    if (room(kMostScratchBytes, HUGE_VAL) >= size.batch || !shrink(plan, 1.5)) break;
+  size.batch = std::max(size.batch, room(kGoals[0]));
+  for (const Goal& goal : kGoals) {
+    while (room(goal) < size.batch && shrink(plan, goal)) continue;
   }
 }
 
@@ -203,9 +251,11 @@ Plan::Plan(const Call& call)
     : call(call),
       batch(call.operands[0].shape.front()),
       channels(call.operands[0].shape.back()),
-      narrow(channels * lane_bytes(call) < kWideBytes),
       divisor(simplified_divisor(call)) {
   for (int a = 0; a < kRank; ++a) mappings[a] = {call.axes[a], call.backward()};
+  // A scan has more to do for each block, so it needs longer runs to pay.
+  narrow = channels * lane_bytes(call) < kWideBytes * (should_scan(mappings[kWidth]) ? 2 : 1);
+  method = choose_method(*this);
   choose_steps(*this);
   choose_tile_size(*this);
 
@@ -213,6 +263,7 @@ Plan::Plan(const Call& call)
   for (int a = 0; a < kRank; ++a) {
     tile_count *= ceil_div(mappings[a].targets(), tile_size.targets[a]);
   }
+  if (getenv("SHOW")) printf("[m%d s%d b%d %dx%dx%dx%d]", int(method), step_count, int(tile_size.batch), int(tile_size.targets[0]), int(tile_size.targets[1]), int(tile_size.targets[2]), int(tile_size.channels));
   const double work = estimate(*this, tile_size).work * double(batch);
   useful_threads = Index(std::clamp(work / kThreadBytes, 1.0, double(tile_count)));
 }

@@ -12,12 +12,24 @@ namespace jaxpool {
 constexpr int kBlock = 4;
 constexpr Index kBlockBytes = kBlock * 32;
 
+// Beyond this many taps, one pass reads more streams of memory than a processor prefetches.
+constexpr int kMostFusedTaps = 32;
+
+// Method::kRows reads no further than this many elements past the start of a vector's windows.
+constexpr Index kMostRowReach = 1 << 12;
+
 // Pools some of the axes, and leaves the others as they are.
 struct Step {
   unsigned axes = 0;   // One bit for each.
   bool scans = false;  // Reuses work between overlapping windows. For one axis only.
 
   bool pools(int axis) const { return (axes >> axis) & 1; }
+};
+
+enum class Method {
+  kSteps,   // One pass after another. Serves every call.
+  kRows,    // Few channels, a small window and a common stride: one pass, with no transposing.
+  kPlanes,  // One channel, and one window that is the whole plane.
 };
 
 // One for each axis, and a copy before and after.
@@ -55,6 +67,7 @@ struct Plan {
   // The call's divisor, as a fixed one if every window has the same.
   Divisor divisor;
 
+  Method method = Method::kSteps;
   Step steps[kMostSteps];
   int step_count = 0;
 

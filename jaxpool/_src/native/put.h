@@ -43,7 +43,7 @@ template <class T, class W>
 class Put {
  public:
   Put(const Plan& plan, Index tile, Workspace& workspace)
-      : plan_(plan), axes_(plan.call.axes), box_(plan.box(tile)) {
+      : plan_(plan), axes_(plan.call.axes), box_(plan.box(tile)), result_(static_cast<T*>(plan.call.results[0].data)) {
     volume_ = box_.channels.size();
     for (int a = kRank - 1; a >= 0; --a) {
       strides_[a] = volume_;
@@ -60,10 +60,18 @@ class Put {
     places_ = counts_ + entries;
     values_ = places_ + entries;
     tabulate_row();
+    lay_out_result();
+    const Index rows = box_.sources[0].size() * box_.sources[1].size();
+    const Index chunks = rows * ceil_div(entries - kLanes, kChunk);
+    warm_lines_ = ceil_div(volume_ * sizeof(T), std::max<Index>(chunks, 1) * kLineBytes);
+    warm_lines_ = std::min<Index>(warm_lines_, kChunk);
   }
 
   void run() {
     for (Index item = box_.batch.begin; item < box_.batch.end; ++item) {
+      warm_run_ = {item};
+      warm_start_ = layout_.offset(warm_run_) * Index(sizeof(T));
+      warm_bytes_ = 0;
       std::memset(sums_, 0, (volume_ + kLanes) * sizeof(float));
       for (Index d = box_.sources[0].begin; d < box_.sources[0].end; ++d) {
         for (Index h = box_.sources[1].begin; h < box_.sources[1].end; ++h) add_row(item, d, h);
@@ -73,6 +81,8 @@ class Put {
   }
 
  private:
+  static constexpr Index kChunk = 16;
+
   // The reach along the width, for each element of a row of windows.
   void tabulate_row() {
     Index entry = 0;
@@ -87,11 +97,6 @@ class Put {
       }
       entry += channels;
     }
-  }
-
-  static JAXPOOL_INLINE Words lane_numbers() {
-    constexpr std::uint32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    return read<Words>(kNumbers);
   }
 
   void add_row(Index item, Index d, Index h) {
@@ -116,10 +121,15 @@ class Put {
 
     float* const sums = sums_;
     const std::uint32_t *places = places_, *values = values_;
-    JAXPOOL_UNROLL
-    for (Index entry = 0; entry < entries; ++entry) {
-      sums[places[entry]] += read<float>(values + entry);
+    const auto add = [&](Index entry) { sums[places[entry]] += read<float>(values + entry); };
+    Index entry = 0;
+    for (; entry + kChunk <= entries; entry += kChunk) {
+      warm_result();
+      JAXPOOL_UNROLL
+      for (Index i = 0; i < kChunk; ++i) add(entry + i);
     }
+    if (entry < entries) warm_result();
+    for (; entry < entries; ++entry) add(entry);
   }
 
   // Finds where in the sums `length` cotangents go, from element `from` of the operands on.
@@ -156,25 +166,39 @@ class Put {
     }
   }
 
-  void write_sums(Index item) const {
-    // The longest stretch that is contiguous in the result, and the grid of such stretches.
-    Shape grid;
-    Layout layout;
-    grid.run = box_.channels.size();
-    layout.origin = box_.channels.begin;
+  // Finds the longest stretches of the box that are contiguous in the result.
+  void lay_out_result() {
+    grid_.run = box_.channels.size();
+    layout_.origin = box_.channels.begin;
     Index stride = plan_.channels;
     for (int a = kRank - 1; a >= 0; --a) {
-      (grid.run == stride ? grid.run : grid.size[a]) *= box_.targets[a].size();
-      layout.stride[a] = stride;
-      layout.origin += box_.targets[a].begin * stride;
+      (grid_.run == stride ? grid_.run : grid_.size[a]) *= box_.targets[a].size();
+      layout_.stride[a] = stride;
+      layout_.origin += box_.targets[a].begin * stride;
       stride *= axes_[a].size;
     }
-    T* const result = static_cast<T*>(plan_.call.results[0].data) + item * stride;
+    layout_.batch_stride = stride;
+  }
 
+  // Fetches more of the result into the cache, so that memory is busy while the sums are made.
+  JAXPOOL_INLINE void warm_result() {
+    if (warm_bytes_ >= grid_.run * Index(sizeof(T))) {
+      warm_run_.advance(grid_);
+      warm_start_ = layout_.offset(warm_run_) * Index(sizeof(T));
+      warm_bytes_ = 0;
+    }
+    for (Index line = 0; line < warm_lines_; ++line) {
+      prefetch(result_, warm_start_ + warm_bytes_ + line * kLineBytes);
+    }
+    warm_bytes_ += warm_lines_ * kLineBytes;
+  }
+
+  void write_sums(Index item) const {
+    const Shape grid = grid_;
     const Index run = grid.run;
-    Position position;
+    Position position = {item};
     for (const float* sums = sums_; sums < sums_ + volume_; sums += run, position.advance(grid)) {
-      T* const to = result + layout.offset(position);
+      T* const to = result_ + layout_.offset(position);
       Index i = 0;
       for (; i + kLanes <= run; i += kLanes) store(to + i, read<Floats>(sums + i), kLanes);
       if (i < run) store(to + i, read<Floats>(sums + i), run - i);
@@ -184,6 +208,11 @@ class Put {
   const Plan& plan_;
   const Axis* axes_;
   Box box_;
+  T* result_;
+  Shape grid_;
+  Layout layout_;
+  Position warm_run_;
+  Index warm_start_, warm_bytes_, warm_lines_;
   Index strides_[kRank];
   Index volume_;
   float* sums_;

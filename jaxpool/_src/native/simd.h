@@ -44,6 +44,18 @@ JAXPOOL_INLINE Vector<E> splat(E value) {
   return value - Vector<E>{};
 }
 
+JAXPOOL_INLINE Words lane_numbers() {
+  constexpr std::uint32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return read<Words>(kNumbers);
+}
+
+constexpr int kLineBytes = 64;
+
+// Only a hint, so the address may lie outside every array.
+JAXPOOL_INLINE void prefetch(const void* base, Index bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
+}
+
 // `b` where they are equal, or where either is NaN.
 template <class V>
 JAXPOOL_INLINE V larger(V a, V b) {
@@ -55,11 +67,13 @@ JAXPOOL_INLINE V larger(V a, V b) {
   return a > b ? a : b;
 }
 
-JAXPOOL_INLINE Floats smaller(Floats a, Floats b) {
+// Values of 2**22 and more stay large, but may be off by a little.
+JAXPOOL_INLINE Floats round_to_even(Floats value) {
 #if defined(JAXPOOL_AVX2)
-  return _mm256_min_ps(a, b);
+  return _mm256_round_ps(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 #else
-  return a < b ? a : b;
+  constexpr float kNoFraction = 0x1.8p23f;
+  return (value + kNoFraction) - kNoFraction;
 #endif
 }
 
@@ -87,7 +101,7 @@ JAXPOOL_INLINE Ints widen(const T* from) {
   return __builtin_convertvector(read<Vector<T, kLanes>>(from), Ints);
 }
 
-// Stores kLanes integers, which must be in the range of T.
+// Stores kLanes integers, clipped to the range of T if that is a byte.
 template <class T>
 JAXPOOL_INLINE void narrow(T* to, Ints value) {
 #if defined(JAXPOOL_AVX2)
@@ -101,6 +115,10 @@ JAXPOOL_INLINE void narrow(T* to, Ints value) {
         std::is_signed_v<T> ? _mm_packs_epi16(both, both) : _mm_packus_epi16(both, both));
   }
 #endif
+  if constexpr (sizeof(T) == 1) {
+    const Ints highest = splat<std::int32_t>(std::numeric_limits<T>::max());
+    value = larger(value < highest ? value : highest, highest - UINT8_MAX);
+  }
   write(to, __builtin_convertvector(value, Vector<T, kLanes>));
 }
 
@@ -176,7 +194,7 @@ JAXPOOL_INLINE Vector<E> load_before(const T* from, const T* end) {
   return load<E>(from);
 }
 
-// Stores the first `count` lanes as elements of T. Floats are rounded; integers must fit.
+// Stores the first `count` lanes as elements of T. Floats are rounded, and bytes clipped.
 template <class T, class V>
 JAXPOOL_INLINE void store(T* to, V value, Index count) {
   constexpr Index kAll = sizeof(V) / sizeof(value[0]);
@@ -189,7 +207,10 @@ JAXPOOL_INLINE void store(T* to, V value, Index count) {
   } else {
     narrow(whole, __builtin_convertvector(value, Ints));
   }
-  if (count < kAll) std::memcpy(to, staged, count * sizeof(T));
+  if (count >= kAll) return;
+  if (count < kAll / 2) return void(std::memcpy(to, staged, count * sizeof(T)));
+  std::memcpy(to, staged, sizeof(staged) / 2);
+  std::memcpy(to + count - kAll / 2, staged + count - kAll / 2, sizeof(staged) / 2);
 }
 
 // Lane `i` of the result is lane `Pattern::from(i)` of `a` and `b` laid end to end.

@@ -85,8 +85,11 @@ Tile::Tile(const Plan& plan, Index index, Workspace& workspace)
       const Mapping& mapping = plan.mappings[a];
       if (plan.steps[s].pools(a)) {
         Line& line = grid_axis(plan, a) == kRank ? pass.along : pass.lines[grid_axis(plan, a)];
-        line = {workspace.taps(plan, box, a), mapping.step(), mapping.period(),
-                std::uint32_t(weight)};
+        // The other methods work out the taps along a row for themselves.
+        if (a < kWidth || plan.method == Method::kSteps) {
+          line = {workspace.taps(plan, box, a), mapping.step(), mapping.period(),
+                  std::uint32_t(weight)};
+        }
         resize(plan, box, a, box.targets[a].size(), shape);
       }
       weight *= mapping.axis.kernel;

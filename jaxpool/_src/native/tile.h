@@ -26,10 +26,12 @@ struct Position {
 
   // Moves to the next run in row-major order.
   void advance(const Shape& shape) {
-    for (int a = kRank - 1; a >= 0; --a) {
-      if (++at[a] < shape.size[a]) return;
-      at[a] = 0;
-    }
+    if (++at[2] < shape.size[2]) return;
+    at[2] = 0;
+    if (++at[1] < shape.size[1]) return;
+    at[1] = 0;
+    if (++at[0] < shape.size[0]) return;
+    at[0] = 0;
     ++batch;
   }
 };
@@ -111,6 +113,7 @@ class Workspace {
     kTaps,
     kRealCounts = kTaps + kRank,
     kDivisorCounts,
+    kSpareRows,
     kPutSums,
     kPutTables,
     kUses
