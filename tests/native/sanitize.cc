@@ -177,8 +177,8 @@ class Trial {
     type = is(Operation::kQuantizedMean) || (selects && one_in(3))
                ? any_of({Type::kUint8, Type::kInt8})
                : any_of({Type::kFloat32, Type::kBfloat16, Type::kFloat16});
-    winner_type = call.cells() < 256 && !one_in(4) ? Type::kUint8
-                                                   : any_of({Type::kUint16, Type::kInt32});
+    winner_type =
+        call.cells() < 256 && !one_in(4) ? Type::kUint8 : any_of({Type::kUint16, Type::kInt32});
     if (call.cells() > UINT16_MAX) winner_type = Type::kInt32;
     no_winner = winner_type == Type::kUint8    ? UINT8_MAX
                 : winner_type == Type::kUint16 ? UINT16_MAX
@@ -244,7 +244,8 @@ class Trial {
   // Small integers make ties common, and sums exact.
   void fill(Numbers& operand, Numbers& winners, Numbers& zero_points) const {
     const bool special = !is_byte(type) && one_in(3);
-    const Index low = is_byte(type) ? Index(lowest(type)) : -9, high = is_byte(type) ? low + 255 : 9;
+    const Index low = is_byte(type) ? Index(lowest(type)) : -9,
+                high = is_byte(type) ? low + 255 : 9;
     for (Index i = 0; i < operand.size; ++i) {
       operand.set(i, special && one_in(30) ? any_of<double>({NAN, INFINITY, -INFINITY, -INFINITY})
                                            : between(low, high));
@@ -300,7 +301,8 @@ class Trial {
 
   bool matches(Numbers& result, Numbers& found) const {
     const bool rounds = is(Operation::kSum) || call.backward();
-    const double half_ulp = std::ldexp(1, type == Type::kFloat32 ? -24 : -1 - result.fraction_bits());
+    const double half_ulp =
+        std::ldexp(1, type == Type::kFloat32 ? -24 : -1 - result.fraction_bits());
     const double half_subnormal = type == Type::kFloat16 ? 0x1p-25 : 0;
     for (Index i = 0; i < result.size; ++i) {
       const double got = result.get(i), want = expected[i];

@@ -43,7 +43,8 @@ struct Scratch {
     Index stride = round_up(std::max<Index>(shape.run, 1), Op::kLanes);
     for (int a = kRank - 1; a >= 0; --a) {
       // Runs a multiple of 1 KiB apart would compete for a few sets of the cache.
-      if (shape.size[a] > 1 && stride * sizeof(Element) % 1024 == 0) stride += kLineBytes / sizeof(Element);
+      if (shape.size[a] > 1 && stride * sizeof(Element) % 1024 == 0)
+        stride += kLineBytes / sizeof(Element);
       layout.stride[a] = stride;
       stride *= shape.size[a];
     }

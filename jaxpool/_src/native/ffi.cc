@@ -53,8 +53,8 @@ Array to_array(const ffi::AnyBuffer& buffer) {
 }
 
 ffi::Error pool(ffi::ThreadPool thread_pool, ffi::RemainingArgs operands,
-                ffi::RemainingRets results, std::string_view operation,
-                ffi::Span<const Index> axes, std::string_view divisor_kind, Index divisor) try {
+                ffi::RemainingRets results, std::string_view operation, ffi::Span<const Index> axes,
+                std::string_view divisor_kind, Index divisor) try {
   Call call;
   call.operation = parse_operation(operation);
   call.divisor = parse_divisor(divisor_kind, divisor);

@@ -70,7 +70,8 @@ template <class T>
 void argmax(const Tile& tile) {
   const Result<T> values = result_of<T>(tile);
   const Array& winners = tile.plan.call.results[1];
-  pool<Argmax, T>(tile, ValuesAndWinners<T>{values.data, values.layout, winners.data, winners.type});
+  pool<Argmax, T>(tile,
+                  ValuesAndWinners<T>{values.data, values.layout, winners.data, winners.type});
 }
 
 template <class T>
@@ -118,11 +119,9 @@ void run_tile(const Plan& plan, Index tile, Workspace& workspace) {
   const Type type = plan.call.operands[0].type;
   if (type == Type::kFloat32) return run_as<float>(plan, tile, workspace);
   if (type == Type::kUint8) return run_as<std::uint8_t>(plan, tile, workspace);
-#ifndef TUNING
   if (type == Type::kBfloat16) return run_as<Bfloat16>(plan, tile, workspace);
   if (type == Type::kFloat16) return run_as<Float16>(plan, tile, workspace);
   if (type == Type::kInt8) return run_as<std::int8_t>(plan, tile, workspace);
-#endif
 }
 
 }  // namespace jaxpool::JAXPOOL_ISA

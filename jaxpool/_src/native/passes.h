@@ -203,6 +203,18 @@ JAXPOOL_NOINLINE void pool_directly(const Pass& pass, const Source source, const
   Shape starts = pass.target;
   starts.size[2] = 1;
 
+  // Processors lose track of memory that is read as many short rows at once, and do not fetch
+  // early enough for a pass that writes as much as it reads.
+  constexpr Index kSourceBytes = sizeof(*source.data), kSinkBytes = sizeof(*sink.data);
+  const Index sources = pass.source.size[2];
+  const bool reads_rows =
+      !std::is_same_v<Source, Scratch<Op>> && pass.runs_are_rows && stride == run;
+  const bool writes_much = !std::is_same_v<Sink, Scratch<Op>> && targets >= sources;
+  const Index read_bytes =
+      reads_rows && targets ? std::min(sources * run * kSourceBytes / targets, kPrefetchBytes) : 0;
+  const Index written_bytes =
+      writes_much && run * kSinkBytes <= kPrefetchBytes / 2 ? run * kSinkBytes : 0;
+
   Position position;
   for (Index left = targets ? starts.runs() : 0; left > 0; --left, position.advance(starts)) {
     const Index start = sink.layout.offset(position);
@@ -211,12 +223,18 @@ JAXPOOL_NOINLINE void pool_directly(const Pass& pass, const Source source, const
     patch.weight = line.weight;
     for (Index target = 0; target < targets; ++target) {
       const Position at = {position.batch, {position.at[0], position.at[1], target}};
-      const Run out = sink.run(at, start + target * sink.layout.stride[2]);
+      const Index offset = start + target * sink.layout.stride[2];
+      const Run out = sink.run(at, offset);
       const Taps taps = line.taps(target);
       patch.offset = taps.first * stride;
       patch.count = taps.count;
       patch.code = taps.skipped * line.weight;
       const Index cells = patch.row_count * patch.count;
+      if (read_bytes > 0 && cells > 0) {
+        const Index newest = patch.rows[patch.row_count - 1].offset + patch.offset;
+        prefetch(source.data, newest * kSourceBytes + read_bytes + kPrefetchBytes, read_bytes);
+      }
+      prefetch(sink.data, offset * kSinkBytes + kPrefetchBytes / 2, written_bytes);
       if (__builtin_expect(cells == 0 || (Op::kRounds && cells > kLongestRunningSum), 0)) {
         fold_rare_run<Op>(source, out, patch, run);
       } else {
@@ -294,8 +312,8 @@ struct ScanLine {
 };
 
 template <class Op>
-JAXPOOL_NOINLINE void pool_by_scanning(const Pass& pass, const Scratch<Op> source, const Scratch<Op> sink,
-                                       Workspace& workspace) {
+JAXPOOL_NOINLINE void pool_by_scanning(const Pass& pass, const Scratch<Op> source,
+                                       const Scratch<Op> sink, Workspace& workspace) {
   int axis = 0;
   while (!pass.lines[axis].table) ++axis;
   const Line line = pass.lines[axis];
@@ -305,8 +323,16 @@ JAXPOOL_NOINLINE void pool_by_scanning(const Pass& pass, const Scratch<Op> sourc
 
   Position position;
   for (Index left = starts.runs(); left > 0; --left, position.advance(starts)) {
-    const ScanLine<Op> scan = {source, sink, line, source.layout.offset(position), source.layout.stride[axis],
-        sink.layout.offset(position), sink.layout.stride[axis], pass.target.size[axis], starts.run, suffixes};
+    const ScanLine<Op> scan = {source,
+                               sink,
+                               line,
+                               source.layout.offset(position),
+                               source.layout.stride[axis],
+                               sink.layout.offset(position),
+                               sink.layout.stride[axis],
+                               pass.target.size[axis],
+                               starts.run,
+                               suffixes};
     cover<Op>(starts.run, scan);
   }
 }
@@ -357,7 +383,8 @@ JAXPOOL_NOINLINE void runs_to_lanes(const Source source, const Shape shape, Posi
       }
       transpose_states<Op>(states);
       JAXPOOL_UNROLL
-      for (int c = 0; c < Op::kLanes; ++c) out.store((element + c) * pitch + first, states[c], Op::kLanes);
+      for (int c = 0; c < Op::kLanes; ++c)
+        out.store((element + c) * pitch + first, states[c], Op::kLanes);
     }
   }
 }
@@ -371,8 +398,8 @@ JAXPOOL_NOINLINE Position lanes_to_runs(const Scratch<Op> columns, const Shape s
     const Index count = std::min<Index>(rows - first, Op::kLanes);
     typename Sink::Run runs[Op::kLanes];
     for (int r = 0; r < count; ++r, position.advance(shape)) {
- runs[r] = sink.run(position, sink.layout.offset(position));
-}
+      runs[r] = sink.run(position, sink.layout.offset(position));
+    }
     for (Index next = 0; next < shape.run; next += Op::kLanes) {
       const Index element = pulled_in<Op>(next, shape.run);
       typename Op::State states[Op::kLanes];

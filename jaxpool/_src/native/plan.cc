@@ -1,12 +1,7 @@
 #include "plan.h"
 
-#include <cmath>
-#include <cstdlib>
-
 namespace jaxpool {
 namespace {
-
-double tune(const char* n, double d) { const char* v = getenv(n); return v ? atof(v) : d; }
 
 // Pixels of fewer bytes than this are pooled faster along rows than along channels.
 constexpr Index kWideBytes = 64;
@@ -17,14 +12,14 @@ constexpr double kThreadBytes = 256 << 10;
 struct Goal {
   double scratch_bytes;
   double touched_bytes;
-  Index least_row_bytes;      // Short stretches of memory are read slowly.
+  Index least_row_bytes;  // Short stretches of memory are read slowly.
   Index least_channel_bytes;
-  double tolerance;           // For more work in all, at each halving.
+  double tolerance;  // For more work in all, at each halving.
 };
 
 // Where it is cheap, scratch stays near the first-level cache and there are many tiles to share.
 // Only to stay within the second-level cache are rows cut short, or halos computed many times.
-constexpr Goal kGoals[] = {{64 << 10, 128 << 10, 16 << 10, 2 << 10, 1.1},
+constexpr Goal kGoals[] = {{64 << 10, 256 << 10, 32 << 10, 8 << 10, 1.1},
                            {160 << 10, 2 << 20, 1 << 10, 128, 1.1},
                            {256 << 10, 8 << 20, 256, 128, 1.5}};
 
@@ -50,19 +45,19 @@ Divisor simplified_divisor(const Call& call) {
 
 // A scan combines each source twice and each target once, and has more to keep track of.
 bool should_scan(const Mapping& mapping) {
-  return mapping.taps_per_target() > 2 * mapping.sources_per_target() + tune("SCAN", 4);
+  return mapping.taps_per_target() > 2 * mapping.sources_per_target() + 4;
 }
 
 // Whether visiting every tap of the `axes` at once is cheaper than one pass for each axis.
 bool should_fuse(const Plan& plan, const std::vector<int>& axes) {
-  const double pass_cost = tune("PASS", 2);  // Storing an intermediate result, in taps.
+  constexpr double kPassCost = 2;  // Storing an intermediate result, in taps.
   double fused = 1;
   double separate = 0;
   for (int a : axes) {
     const Mapping& mapping = plan.mappings[a];
     if (should_scan(mapping)) return false;
     fused *= mapping.taps_per_target();
-    separate = separate * mapping.sources_per_target() + mapping.taps_per_target() + pass_cost;
+    separate = separate * mapping.sources_per_target() + mapping.taps_per_target() + kPassCost;
   }
   return fused <= std::min<double>(separate, kMostFusedTaps);
 }
@@ -78,7 +73,8 @@ bool fits_rows(const Plan& plan) {
   const bool has_loads =
       width.stride == 1 || (plan.channels == 1 && (width.stride == 2 || width.stride == 4));
   if (!has_loads || width.is_identity()) return false;
-  if (call.cells() > kMostFusedTaps || width.span() * plan.channels > kMostRowReach / 2) return false;
+  if (call.cells() > kMostFusedTaps || width.span() * plan.channels > kMostRowReach / 2)
+    return false;
   for (const Mapping& mapping : plan.mappings) {
     const Axis& axis = mapping.axis;
     if (axis.bins || should_scan(mapping) || (call.backward() && axis.stride > 1)) return false;
@@ -101,7 +97,7 @@ void choose_steps(Plan& plan) {
   if (plan.method != Method::kSteps) {
     // Loads along a row cost more than plain ones, so tall windows are first reduced to one row.
     constexpr unsigned kAll = (1u << kRank) - 1, kLast = 1u << kWidth;
-    const bool is_tall = plan.call.axes[0].kernel * plan.call.axes[1].kernel > tune("TALL", 3);
+    const bool is_tall = plan.call.axes[0].kernel * plan.call.axes[1].kernel > 3;
     if (plan.method == Method::kRows && is_tall && plan.call.operation != Operation::kArgmax) {
       plan.steps[plan.step_count++].axes = kAll - kLast;
       plan.steps[plan.step_count++].axes = kLast;
@@ -263,7 +259,6 @@ Plan::Plan(const Call& call)
   for (int a = 0; a < kRank; ++a) {
     tile_count *= ceil_div(mappings[a].targets(), tile_size.targets[a]);
   }
-  if (getenv("SHOW")) printf("[m%d s%d b%d %dx%dx%dx%d]", int(method), step_count, int(tile_size.batch), int(tile_size.targets[0]), int(tile_size.targets[1]), int(tile_size.targets[2]), int(tile_size.channels));
   const double work = estimate(*this, tile_size).work * double(batch);
   useful_threads = Index(std::clamp(work / kThreadBytes, 1.0, double(tile_count)));
 }

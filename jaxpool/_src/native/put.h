@@ -43,7 +43,10 @@ template <class T, class W>
 class Put {
  public:
   Put(const Plan& plan, Index tile, Workspace& workspace)
-      : plan_(plan), axes_(plan.call.axes), box_(plan.box(tile)), result_(static_cast<T*>(plan.call.results[0].data)) {
+      : plan_(plan),
+        axes_(plan.call.axes),
+        box_(plan.box(tile)),
+        result_(static_cast<T*>(plan.call.results[0].data)) {
     volume_ = box_.channels.size();
     for (int a = kRank - 1; a >= 0; --a) {
       strides_[a] = volume_;
@@ -187,9 +190,7 @@ class Put {
       warm_start_ = layout_.offset(warm_run_) * Index(sizeof(T));
       warm_bytes_ = 0;
     }
-    for (Index line = 0; line < warm_lines_; ++line) {
-      prefetch(result_, warm_start_ + warm_bytes_ + line * kLineBytes);
-    }
+    prefetch(result_, warm_start_ + warm_bytes_, warm_lines_ * kLineBytes);
     warm_bytes_ += warm_lines_ * kLineBytes;
   }
 

@@ -51,9 +51,15 @@ JAXPOOL_INLINE Words lane_numbers() {
 
 constexpr int kLineBytes = 64;
 
-// Only a hint, so the address may lie outside every array.
-JAXPOOL_INLINE void prefetch(const void* base, Index bytes) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
+// How far ahead of their use bytes are prefetched.
+constexpr Index kPrefetchBytes = 4096;
+
+// Only a hint, so the bytes may lie outside every array.
+JAXPOOL_INLINE void prefetch(const void* base, Index first, Index bytes) {
+  const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(base) + first;
+  for (Index line = 0; line < bytes; line += kLineBytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(start + line));
+  }
 }
 
 // `b` where they are equal, or where either is NaN.
@@ -110,9 +116,9 @@ JAXPOOL_INLINE void narrow(T* to, Ints value) {
   if constexpr (std::is_same_v<T, std::uint16_t>) return write(to, _mm_packus_epi32(low, high));
   if constexpr (sizeof(T) == 1) {
     const __m128i both = _mm_packs_epi32(low, high);
-    return _mm_storel_epi64(
-        reinterpret_cast<__m128i_u*>(to),
-        std::is_signed_v<T> ? _mm_packs_epi16(both, both) : _mm_packus_epi16(both, both));
+    return _mm_storel_epi64(reinterpret_cast<__m128i_u*>(to), std::is_signed_v<T>
+                                                                  ? _mm_packs_epi16(both, both)
+                                                                  : _mm_packus_epi16(both, both));
   }
 #endif
   if constexpr (sizeof(T) == 1) {
@@ -194,6 +200,17 @@ JAXPOOL_INLINE Vector<E> load_before(const T* from, const T* end) {
   return load<E>(from);
 }
 
+// Copies from 1 to 2 * kHalf elements, as two pieces that may overlap. A call of memcpy would keep
+// the caller's vectors out of registers.
+template <Index kHalf, class T>
+JAXPOOL_INLINE void copy_short(T* to, const T* from, Index count) {
+  if constexpr (kHalf > 1) {
+    if (count < kHalf) return copy_short<kHalf / 2>(to, from, count);
+  }
+  std::memcpy(to, from, kHalf * sizeof(T));
+  std::memcpy(to + count - kHalf, from + count - kHalf, kHalf * sizeof(T));
+}
+
 // Stores the first `count` lanes as elements of T. Floats are rounded, and bytes clipped.
 template <class T, class V>
 JAXPOOL_INLINE void store(T* to, V value, Index count) {
@@ -207,10 +224,7 @@ JAXPOOL_INLINE void store(T* to, V value, Index count) {
   } else {
     narrow(whole, __builtin_convertvector(value, Ints));
   }
-  if (count >= kAll) return;
-  if (count < kAll / 2) return void(std::memcpy(to, staged, count * sizeof(T)));
-  std::memcpy(to, staged, sizeof(staged) / 2);
-  std::memcpy(to + count - kAll / 2, staged + count - kAll / 2, sizeof(staged) / 2);
+  if (__builtin_expect(count < kAll, 0)) copy_short<kAll / 2>(to, staged, count);
 }
 
 // Lane `i` of the result is lane `Pattern::from(i)` of `a` and `b` laid end to end.
@@ -221,6 +235,11 @@ JAXPOOL_INLINE V shuffle(V a, V b, std::integer_sequence<int, kLane...>) {
 #else
   return __builtin_shuffle(a, b, decltype(a < b){Pattern::from(kLane)...});
 #endif
+}
+
+template <class Pattern, class V>
+JAXPOOL_INLINE V shuffle(V a, V b) {
+  return shuffle<Pattern>(a, b, std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>());
 }
 
 // Interleaves the low or the high halves of each group of lanes, in units of kUnit lanes.
@@ -239,7 +258,6 @@ template <class E>
 JAXPOOL_INLINE void transpose(Vector<E>* rows) {
   constexpr int kAll = kLanesOf<E>;
   constexpr int kGroup = 16 / sizeof(E);
-  constexpr auto kEach = std::make_integer_sequence<int, kAll>();
   JAXPOOL_UNROLL
   for (int first = 0; first < kAll; first += kGroup) {
     Vector<E>* square = rows + first;
@@ -249,8 +267,8 @@ JAXPOOL_INLINE void transpose(Vector<E>* rows) {
       JAXPOOL_UNROLL
       for (int i = 0; i < kGroup / 2; ++i) {
         const Vector<E> a = square[i], b = square[i + kGroup / 2];
-        zipped[2 * i] = shuffle<Zip<kAll, kGroup, 1, false>>(a, b, kEach);
-        zipped[2 * i + 1] = shuffle<Zip<kAll, kGroup, 1, true>>(a, b, kEach);
+        zipped[2 * i] = shuffle<Zip<kAll, kGroup, 1, false>>(a, b);
+        zipped[2 * i + 1] = shuffle<Zip<kAll, kGroup, 1, true>>(a, b);
       }
       JAXPOOL_UNROLL
       for (int i = 0; i < kGroup / 2; ++i) {
@@ -263,8 +281,8 @@ JAXPOOL_INLINE void transpose(Vector<E>* rows) {
     JAXPOOL_UNROLL
     for (int i = 0; i < kGroup; ++i) {
       const Vector<E> a = rows[i], b = rows[i + kGroup];
-      rows[i] = shuffle<Zip<kAll, kAll, kGroup, false>>(a, b, kEach);
-      rows[i + kGroup] = shuffle<Zip<kAll, kAll, kGroup, true>>(a, b, kEach);
+      rows[i] = shuffle<Zip<kAll, kAll, kGroup, false>>(a, b);
+      rows[i + kGroup] = shuffle<Zip<kAll, kAll, kGroup, true>>(a, b);
     }
   }
 }

@@ -35,6 +35,13 @@ Layout layout_in(const Array& array, const Plan& plan, const Box& box, const Ran
   return layout;
 }
 
+// Repeats the first `period` entries of a table until it has `size`.
+void repeat(float* table, Index period, Index size) {
+  for (Index filled = period; filled < size; filled *= 2) {
+    std::copy_n(table, std::min(filled, size - filled), table + filled);
+  }
+}
+
 }  // namespace
 
 void Buffer::grow(std::size_t bytes) {
@@ -80,6 +87,7 @@ Tile::Tile(const Plan& plan, Index index, Workspace& workspace)
     pass.source = shape;
     pass.scans = plan.steps[s].scans;
     pass.channels = plan.channels;
+    pass.runs_are_rows = plan.narrow;
     Index weight = 1;
     for (int a = kRank - 1; a >= 0; --a) {
       const Mapping& mapping = plan.mappings[a];
@@ -107,7 +115,8 @@ Counts Tile::counts(Divisor::Kind kind, Workspace::Use use) const {
 
   const Index total = grid.size[0] + grid.size[1] + grid.size[2] + grid.run + kTablePadding;
   float* tables[kRank + 1] = {workspace.hold<float>(use, total)};
-  std::fill_n(tables[0], total, 1.0f);
+  tables[0][0] = 1;
+  repeat(tables[0], 1, total);
   for (int a = 0; a < kRank; ++a) tables[a + 1] = tables[a] + grid.size[a];
 
   for (int a = 0; a < kRank && kind != Divisor::kFixed; ++a) {
@@ -139,9 +148,7 @@ Tile::ZeroPoints Tile::zero_points() const {
     const auto* given = static_cast<const std::int32_t*>(array.data) + item * array.shape[1];
     float* row = table + b * run;
     std::copy_n(given + first_channel, period, row);
-    for (Index filled = period; filled < run; filled *= 2) {
-      std::copy_n(row, std::min(filled, run - filled), row + filled);
-    }
+    repeat(row, period, run);
   }
   return {table, per_item ? run : 0};
 }

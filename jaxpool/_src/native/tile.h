@@ -64,6 +64,7 @@ struct Pass {
   Shape target;
   Line lines[kRank];
   bool scans = false;
+  bool runs_are_rows = false;
   // Set if the pass pools along the runs, which are then rows of pixels with this many channels.
   Line along;
   Index channels = 1;
@@ -114,6 +115,7 @@ class Workspace {
     kRealCounts = kTaps + kRank,
     kDivisorCounts,
     kSpareRows,
+    kRowOffsets,
     kPutSums,
     kPutTables,
     kUses
