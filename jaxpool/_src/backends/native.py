@@ -103,7 +103,16 @@ def _split(shape: Shape, window: Window) -> tuple[Shape, int]:
 def _describe(axis: Axis) -> list[int]:
     """The fields of the kernels' `Axis`."""
     if isinstance(axis, Sliding):
-        return [0, axis.size, axis.out, axis.kernel, axis.stride, axis.dilation, axis.low, axis.high]
+        return [
+            0,
+            axis.size,
+            axis.out,
+            axis.kernel,
+            axis.stride,
+            axis.dilation,
+            axis.low,
+            axis.high,
+        ]
     return [1, axis.size, axis.out, axis.kernel, 1, 1, 0, 0]
 
 
