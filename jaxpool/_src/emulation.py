@@ -1,6 +1,5 @@
 """The arithmetic of other runtimes' quantized averages, rounding for rounding."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias, cast
@@ -96,37 +95,37 @@ def litert(average: Average) -> Array:
 
 def _sums_in_order(x: Array, window: Window) -> Array:
     """Each window's float sum, with its cells added one by one in row-major order."""
-    axes = list(zip(cast(tuple[Sliding, ...], window.axes), window.dims, strict=True))
-    for axis, dim in axes:
-        x = resize(x, dim, axis.low, axis.out * axis.stride + axis.kernel, 0)
+    axes = cast(tuple[Sliding, ...], window.axes)
+    lengths = tuple(axis.out * axis.stride for axis in axes)
+    for axis, dim, length in zip(axes, window.dims, lengths, strict=True):
+        x = resize(x, dim, axis.low, length + axis.kernel, 0)
+    shape = window.with_spatial(x.shape, lengths)
+    strides = window.with_spatial((1,) * x.ndim, tuple(axis.stride for axis in axes))
 
-    def tap(number: Array) -> Array:
-        cells = x
-        for (axis, dim), offset in zip(
-            axes, jnp.unravel_index(number, window.kernels), strict=True
-        ):
-            cells = lax.dynamic_slice_in_dim(cells, offset, axis.out * axis.stride, x.ndim + dim)
-            cells = lax.slice_in_dim(cells, 0, None, axis.stride, x.ndim + dim)
-        return cells
+    def add_tap(tap: Array, total: Array) -> Array:
+        corner = [int32(0)] * x.ndim
+        for axis, dim in zip(reversed(axes), reversed(window.dims), strict=True):
+            tap, corner[dim] = lax.div(tap, int32(axis.kernel)), lax.rem(tap, int32(axis.kernel))
+        cells = lax.dynamic_slice(x, corner, shape, allow_negative_indices=False)
+        return total + lax.slice(cells, (0,) * x.ndim, shape, strides)
 
-    def add_tap(number: Array, total: Array) -> Array:
-        return total + tap(number)
-
-    return lax.fori_loop(int32(1), int32(window.cells), add_tap, tap(int32(0)))
+    zeros = jnp.zeros_like(x, shape=window.with_spatial(x.shape, window.outs))
+    return lax.fori_loop(int32(0), int32(window.cells), add_tap, zeros)
 
 
 def onnxruntime(average: Average) -> Array:
     window = average.plan.window
     axes = cast(tuple[Sliding, ...], window.axes)
-    unpadded = all(axis.low == axis.high == 0 for axis in axes)
     # The runtime hands a window that is the whole input to its global pooling.
-    if unpadded and window.kernels == window.sizes:
+    gaps = [gap for axis in axes for gap in (axis.size - axis.kernel, axis.low, axis.high)]
+    if all(gap == 0 for gap in gaps):
         return xnnpack(average)
 
     real = multiply(_float(average.x.astype(np.int32) - average.zero_point), average.scale)
     mean = divide(_sums_in_order(real, window), _float(average.divisors()))
     y = average.rounded(add(divide(mean, average.output_scale), _float(average.output_zero_point)))
-    if unpadded and not is_static(*window.sizes):
-        fits = [int32(axis.size) == int32(axis.kernel) for axis in axes]
-        return jnp.where(functools.reduce(jnp.logical_and, fits), xnnpack(average), y)
-    return y
+    if any(is_static(gap) and gap != 0 for gap in gaps):
+        return y
+    # Symbolic sizes leave it open until the program runs.
+    whole = jnp.all(jnp.stack([int32(gap) for gap in gaps]) == 0)
+    return jnp.where(whole, xnnpack(average), y)

@@ -12,7 +12,8 @@ from jaxpool._src import static_args as args
 from jaxpool._src.array_args import Operand
 from jaxpool._src.avg_pooling import as_divisor
 from jaxpool._src.caller import public, value_error
-from jaxpool._src.compat import is_static
+from jaxpool._src.cells import int32
+from jaxpool._src.compat import is_static, surely_at_least
 from jaxpool._src.emulation import Arithmetic, Average
 from jaxpool._src.integers import Wide, rounded_quotient, saturate, wide_quotient
 from jaxpool._src.planning import Plan, adaptive_plan, sliding_plan
@@ -80,12 +81,19 @@ def _require_small_windows(x: Operand, plan: Plan) -> None:
     """Refuses windows whose sums could overflow int32."""
     bits = 23 if x.dtype.itemsize == 1 else 15
     cells = plan.window.cells
-    if is_static(cells) and cells >= 2**bits:
-        raise value_error(
-            f"a window of shape {plan.window.kernels} has {cells} cells, and the limit for "
-            f"{x.dtype} is 2**{bits} - 1. Use a smaller kernel_size or a larger output_size, or "
-            "dequantize and use avg_pool."
-        )
+    if surely_at_least(2**bits - 1, cells):
+        return
+    error = value_error(
+        f"a window of shape {plan.window.kernels} has {cells} cells, and the limit for {x.dtype} "
+        f"is 2**{bits} - 1. Use a smaller kernel_size or a larger output_size, or dequantize and "
+        "use avg_pool."
+    )
+    if is_static(cells):
+        raise error
+    # JAX has no public way to check symbolic sizes when an exported program is called.
+    from jax._src.export.shape_poly import shape_assertion
+
+    shape_assertion(int32(cells) < 2**bits, error_message=str(error))
 
 
 def _pool(

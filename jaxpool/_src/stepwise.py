@@ -10,8 +10,11 @@ from jax import Array, lax
 
 
 def _kept(x: Array) -> Array:
-    """`x` with 0 for NaN. Compilers rewrite nothing across the select, unlike a barrier."""
-    return jnp.where(jnp.isnan(x), 0, x)
+    """`x`, with 0 for NaN and subnormals. Compilers rewrite nothing across the select.
+
+    They do fuse through a barrier, and drop a test for NaN alone where they can prove it false.
+    """
+    return jnp.where(jnp.abs(x) >= np.finfo(x.dtype).smallest_normal, x, 0)
 
 
 def add(a: Array, b: Array) -> Array:
