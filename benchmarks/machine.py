@@ -14,7 +14,12 @@ import jax
 from benchmarks import peers
 
 # Without these, glibc returns large arrays to the kernel, and page faults drown the comparison.
-MALLOC_VARIABLES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
+# The arenas of worker threads give memory back whatever the other two say, hence the limit of one.
+MALLOC_VARIABLES = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "8000000000",
+}
 
 
 def malloc_variables() -> dict[str, str]:
