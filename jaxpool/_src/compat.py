@@ -14,6 +14,11 @@ from jaxpool._src.window import Shape
 
 ResultTypes = Callable[..., Sequence[tuple[Shape, Any]]]
 
+_INCONCLUSIVE = "InconclusiveDimensionOperation"
+_Inconclusive: type[Exception] = getattr(
+    jax.errors if hasattr(jax.errors, _INCONCLUSIVE) else jax.core, _INCONCLUSIVE
+)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -130,5 +135,5 @@ def surely_at_least(size: Any, bound: Any) -> bool:
     """`size >= bound`, or False if symbolic dimensions leave that open."""
     try:
         return bool(size >= bound)
-    except jax.core.InconclusiveDimensionOperation:
+    except _Inconclusive:
         return False
