@@ -37,6 +37,21 @@ def as_operand(name: str, value: Any) -> Operand:
     return array
 
 
+def as_input(name: str, value: Any) -> Operand:
+    """The array to pool, refused if JAX would wrap its 64-bit integers around."""
+    array = as_operand(name, value)
+    narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+    if isinstance(array, np.ndarray) and array.dtype.kind in "iu" and narrow != array.dtype:
+        limits = np.iinfo(narrow)
+        for extreme in (array.min(initial=0), array.max(initial=0)):
+            if not limits.min <= extreme <= limits.max:
+                raise value_error(
+                    f"{name} holds {extreme}, which does not fit {narrow}. Turn on jax_enable_x64, "
+                    "or pass floats."
+                )
+    return array
+
+
 def is_float(dtype: Any) -> bool:
     return dtype in _FLOATS
 

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import primitives
 from jaxpool._src import static_args as args
-from jaxpool._src.array_args import as_bounds, as_mask, as_operand, require_real
+from jaxpool._src.array_args import Operand, as_bounds, as_input, as_mask, require_real
 from jaxpool._src.caller import public
 from jaxpool._src.cells import counts, divide
 from jaxpool._src.dtypes import accumulator, mean_dtype
@@ -23,6 +23,11 @@ from jaxpool._src.window import Divisor
 def as_divisor(count_include_pad: Any, divisor_override: Any) -> Divisor:
     counted: Divisor = "padded" if args.flag("count_include_pad", count_include_pad) else "real"
     return args.divisor_override(divisor_override) or counted
+
+
+def _as_float(bound: Operand | None) -> Operand | None:
+    """Widens a bound from the host, since JAX would wrap a 64-bit integer around."""
+    return bound.astype(np.float64) if isinstance(bound, np.ndarray) else bound
 
 
 def _divided_sum(x: Array, mask: Array | None, plan: Plan, divisor: Divisor) -> Array:
@@ -113,11 +118,11 @@ def avg_pool(
         >>> jaxpool.avg_pool(x, (3,), stride=2, padding=1, ceil_mode=True)[:, 0].tolist()
         [1.0, 3.0, 5.0, 3.0]
     """
-    x = as_operand("x", x)
+    x = as_input("x", x)
     plan = sliding_plan(
         x, kernel_size, stride, padding, dilation, ceil_mode, layout, implementation
     )
-    low, high = as_bounds(output_min, output_max, x, plan.window)
+    low, high = map(_as_float, as_bounds(output_min, output_max, x, plan.window))
     if low is not None or high is not None:
         require_real("x", x, "output_min and output_max need real numbers")
     divisor = as_divisor(count_include_pad, divisor_override)
@@ -143,7 +148,7 @@ def sum_pool(
         >>> jaxpool.sum_pool(jnp.arange(1, 6)[:, None], (2,), stride=1)[:, 0].tolist()
         [3, 5, 7, 9]
     """
-    x = as_operand("x", x)
+    x = as_input("x", x)
     plan = sliding_plan(
         x, kernel_size, stride, padding, dilation, ceil_mode, layout, implementation
     )
@@ -172,7 +177,7 @@ def adaptive_avg_pool(
         >>> jaxpool.adaptive_avg_pool(jnp.arange(1.0, 6.0)[:, None], (3,))[:, 0].tolist()
         [1.5, 3.0, 4.5]
     """
-    x = as_operand("x", x)
+    x = as_input("x", x)
     return _avg_pool(x, plan=adaptive_plan(x, output_size, layout, implementation), divisor="real")
 
 
@@ -202,7 +207,7 @@ def global_avg_pool(
         >>> jaxpool.global_avg_pool(x, mask=~jnp.isnan(x), layout="LC").tolist()
         [2.0]
     """
-    x = as_operand("x", x)
+    x = as_input("x", x)
     plan = global_plan(x, layout, implementation)
     dropped = () if args.flag("keepdims", keepdims) else plan.window.dims
     return _avg_pool(x, as_mask(mask, x), plan=plan, divisor="real").squeeze(dropped)

@@ -9,6 +9,7 @@ keeps the result of the band that its norm lies in.
 import functools
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +20,7 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import primitives
 from jaxpool._src import static_args as args
-from jaxpool._src.array_args import as_mask, as_operand, require_real
+from jaxpool._src.array_args import as_input, as_mask, require_real
 from jaxpool._src.caller import public, value_error
 from jaxpool._src.dtypes import accumulator, mean_dtype
 from jaxpool._src.maximum import maximum
@@ -84,12 +85,23 @@ def _power(base: Array, exponent: float) -> Array:
     return base ** (int(exponent) if exponent.is_integer() and exponent <= 8 else exponent)
 
 
+def _root(total: Array, p: float) -> Array:
+    """`total ** (1 / p)`, to within rounding at any magnitude."""
+    root = _power(total, 1 / p)
+    # The dtype holds `1 / p` inexactly, and the logarithm of a scaled total magnifies that error.
+    held_p, held_inverse = (Fraction(float(total.dtype.type(value))) for value in (p, 1 / p))
+    lost = float(1 / held_p - held_inverse)
+    if not lost:
+        return root
+    return root * (1 + lost * math.log(2) * jnp.frexp(total)[1].astype(total.dtype))
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
 def _norm(x: Array, p: float, dtype: np.dtype, plan: Plan) -> Array:
     def step(lower: Array | None, band: _Band) -> Array:
         powers = _power(_scaled(jnp.abs(x), band), p)
         total = primitives.window_sum(powers, plan=plan, divisor=1)
-        norm = _power(total, 1 / p) / band.scale
+        norm = _root(total, p) / band.scale
         return norm if lower is None else jnp.where(norm >= band.floor, norm, lower)
 
     return _over_bands(_bands(p, dtype), step)
@@ -101,6 +113,10 @@ def _norm_jvp(p: float, dtype: np.dtype, plan: Plan, primals: Any, tangents: Any
     [x], [tangent] = primals, tangents
     norm = _norm(x, p, dtype, plan)
     tangent = jnp.where(x == 0, 0, tangent)
+    # A window whose norm is not finite has NaN slopes. That NaN comes from the norm and not from
+    # the cell, so that a cell which lies in no window keeps a gradient of 0.
+    zero_or_nan = norm - norm
+    x = jnp.where(jnp.isfinite(x), x, 0)
 
     def weight(magnitude: Array, band: _Band, used: Array) -> Array:
         # Unused entries are replaced before the power, to keep NaN out of higher derivatives.
@@ -110,7 +126,7 @@ def _norm_jvp(p: float, dtype: np.dtype, plan: Plan, primals: Any, tangents: Any
         terms = jnp.sign(x) * weight(jnp.abs(x), band, x != 0) * tangent
         total = primitives.window_sum(terms, plan=plan, divisor=1)
         used = (norm != 0) if lower is None else (norm >= band.floor)
-        slope = total / weight(norm, band, used)
+        slope = total / (weight(norm, band, used) + zero_or_nan)
         return slope if lower is None else jnp.where(used, slope, lower)
 
     return norm, _over_bands(_bands(p, dtype), step)
@@ -124,8 +140,8 @@ def _lp_pool(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
         x = jnp.where(mask, x, 0)
     if p < math.inf:
         return _norm(x, p, dtype, plan.fused()).astype(dtype)
-    # `jnp.abs` has slope 1 at zero. The last step turns an empty window's -inf into 0.
-    largest = maximum(jnp.where(x == 0, 0, jnp.abs(x)), None, plan.fused())
+    # `jnp.abs` has slope 1 at zero and -1 at NaN. An empty window's -inf becomes 0 at the end.
+    largest = maximum(jnp.where(x == 0, 0, jnp.where(x < 0, -x, x)), None, plan.fused())
     return jnp.where(largest < 0, 0, largest).astype(dtype)
 
 
@@ -159,7 +175,7 @@ def lp_pool(
         >>> jaxpool.lp_pool(jnp.array([[3.0], [-4.0]]), 2, (2,)).tolist()
         [[5.0]]
     """
-    x = as_operand("x", x)
+    x = as_input("x", x)
     require_real("x", x, "the norm is defined here for real numbers")
     p = args.real("p", p)
     if not (0 < p <= _LARGEST_P or p == math.inf):

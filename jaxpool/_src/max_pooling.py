@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._src.array_args import Operand, as_mask, as_operand, is_float, require_real
+from jaxpool._src.array_args import Operand, as_input, as_mask, is_float, require_real
 from jaxpool._src.caller import public
 from jaxpool._src.cells import plane_indices
 from jaxpool._src.maximum import maximum, maximum_and_winner
@@ -18,7 +18,7 @@ from jaxpool._src.static_args import OutputSize, Padding, PerAxis, flag
 
 def as_ordered(value: Any) -> Operand:
     """The input of a selection, which must not be complex."""
-    x = as_operand("x", value)
+    x = as_input("x", value)
     require_real("x", x)
     return x
 

@@ -6,7 +6,7 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import primitives
 from jaxpool._src import static_args as args
-from jaxpool._src.array_args import Operand, as_operand
+from jaxpool._src.array_args import Operand, as_input, as_operand
 from jaxpool._src.caller import public, type_error, value_error
 from jaxpool._src.planning import Plan, make_plan, spatial_shape
 from jaxpool._src.staging import staged
@@ -52,7 +52,7 @@ def max_unpool(
         >>> jaxpool.max_unpool(values, indices, output_size=(5,))[:, 0].tolist()
         [0, 2, 0, 4, 0]
     """
-    values, indices = as_operand("values", values), as_operand("indices", indices)
+    values, indices = as_input("values", values), as_operand("indices", indices)
     if indices.dtype.kind not in "iu":
         raise type_error(
             f"indices must be integers, got {indices.dtype}. The order is (values, indices)."
