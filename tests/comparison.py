@@ -1,19 +1,53 @@
 """One pooling call as data, and its comparison with the oracle."""
 
+import functools
 import math
+import os
 from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import oracle
+import pytest
 
 import jaxpool
+from jaxpool._src.backends import library
 
+IMPLEMENTATIONS = ("reference", "xla", "native")
 LAYOUTS = ("channels_last", "channels_first")
 KERNEL_DTYPES = ("float32", "bfloat16", "float16", "uint8", "int8")
 # The options that are arrays, and are traced like `x`.
 TRACED = ("mask", "indices", "samples", "output_min", "output_max")
+
+
+def require(implementation):
+    """Skips a test of the kernels where they cannot run, unless they were meant to be built."""
+    if implementation != "native":
+        return
+    loaded = library.load()
+    if isinstance(loaded, str):
+        required = os.environ.get("JAXPOOL_REQUIRE_NATIVE") == "1"
+        (pytest.fail if required else pytest.skip)(loaded)
+    if jax.default_backend() != "cpu":
+        pytest.skip("the kernels run only on the CPU")
+
+
+@functools.cache
+def _quick_compiler_options():
+    options = {"xla_backend_optimization_level": 0}
+    # The older code generator is three times as quick, but recent versions of XLA have dropped it.
+    older = options | {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(jnp.negative).lower(1.0).compile(older)
+    except jax.errors.JaxRuntimeError:
+        return options
+    return older
+
+
+def lightly_optimized(function):
+    """`jax.jit` with less time spent on machine code, for tests that are about tracing rules."""
+    return jax.jit(function, compiler_options=_quick_compiler_options())
 
 
 def is_inexact(dtype):
@@ -70,6 +104,11 @@ class Call:
         """Whether each output is a copy of an input."""
         return "max" in self.name or "min" in self.name
 
+    @property
+    def linear(self):
+        clamped = {"output_min", "output_max"} & set(self.options)
+        return any(word in self.name for word in ("avg", "sum", "unpool")) and not clamped
+
     def served_by_kernels(self, dtype="float32"):
         """Whether the kernels are documented to serve this call."""
         at_given_indices = "unpool" in self.name or "fractional" in self.name
@@ -105,7 +144,7 @@ class Call:
 def assert_same(actual, expected):
     """Exactly equal, with NaN equal to NaN and the sign of a zero ignored."""
     actual, expected = np.asarray(actual), np.asarray(expected)
-    assert actual.shape == expected.shape
+    assert actual.shape == expected.shape, f"shape {actual.shape} for {expected.shape}"
     if is_inexact(actual.dtype):
         actual, expected = oracle.widen(actual), oracle.widen(expected)
     np.testing.assert_array_equal(actual, expected)
@@ -121,8 +160,9 @@ def assert_rounded(actual, expected, sizes, steps):
         steps: How many roundings of that sum may add up.
     """
     actual = np.asarray(actual)
-    assert actual.shape == expected.shape
-    limits, wide = jnp.finfo(actual.dtype), jnp.finfo(jnp.promote_types(actual.dtype, "float32"))
+    assert actual.shape == expected.shape, f"shape {actual.shape} for {expected.shape}"
+    limits = jnp.finfo(actual.dtype)
+    wide = limits if limits.bits >= 32 else jnp.finfo("float32")
     with np.errstate(over="ignore"):
         rounded = oracle.widen(expected.astype(actual.dtype))
     actual, finite = oracle.widen(actual), np.isfinite(rounded)
@@ -135,20 +175,21 @@ def assert_rounded(actual, expected, sizes, steps):
     assert not wrong.any(), f"{wrong.sum()} wrong: {actual[wrong][:5]} for {expected[wrong][:5]}"
 
 
-def rounding_steps(call, result):
+def rounding_steps(call, result, derivative=True):
     """Rounding errors add up like a random walk, and a power or a root magnifies them."""
     p = call.options.get("p", math.inf)
-    return (4 + math.sqrt(result.taps)) * (1 if p == math.inf else 2 * max(p, 1 / p))
+    magnified = max(p if derivative else 1, 1 / p) if p < math.inf else 1
+    return (4 + math.sqrt(result.taps)) * magnified
 
 
 def assert_values(call, x, actual, result):
-    assert actual.dtype == call.result_dtype(x.dtype)
+    assert actual.dtype == call.result_dtype(x.dtype), f"{actual.dtype} from {x.dtype}"
     if call.selects or not is_inexact(actual.dtype):
         assert_same(actual, result.values)
         return
     norm = call.name == "lp_pool"
     sizes = np.abs(result.values) if norm else result.tangent(x, absolute=True)
-    assert_rounded(actual, result.values, sizes, rounding_steps(call, result))
+    assert_rounded(actual, result.values, sizes, rounding_steps(call, result, False))
 
 
 def assert_gradient(call, actual, cotangent, result):

@@ -5,14 +5,9 @@ Environment variables:
     JAXPOOL_TEST_DEPTH=N: Random tests try N times as many examples, and shrink their failures.
 """
 
-import os
-
 import jax
 import pytest
-
-from jaxpool._src.backends import library
-
-pytest.register_assert_rewrite("comparison")
+from comparison import IMPLEMENTATIONS, require
 
 # `--doctest-modules` would import this file again, under the name of the top-level one.
 collect_ignore = ["conftest.py"]
@@ -24,19 +19,12 @@ def pytest_configure(config):
 
 @pytest.fixture
 def native():
-    """Makes sure that the kernels can run."""
-    loaded = library.load()
-    if isinstance(loaded, str):
-        required = os.environ.get("JAXPOOL_REQUIRE_NATIVE") == "1"
-        (pytest.fail if required else pytest.skip)(loaded)
-    if jax.default_backend() != "cpu":
-        pytest.skip("the kernels run only on the CPU")
+    require("native")
 
 
-@pytest.fixture(params=["reference", "xla", "native"])
+@pytest.fixture(params=IMPLEMENTATIONS)
 def implementation(request):
-    if request.param == "native":
-        request.getfixturevalue("native")
+    require(request.param)
     return request.param
 
 

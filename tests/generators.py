@@ -43,8 +43,9 @@ class Geometry(NamedTuple):
 
 
 def between(low, high):
-    """Even odds for each integer; `st.integers` would favour the few smallest."""
-    return st.sampled_from(range(low, high + 1))
+    """Even odds for each integer. The middle one comes first, since Hypothesis starts there."""
+    middle = (low + high) // 2
+    return st.sampled_from([*range(middle, high + 1), *range(low, middle)])
 
 
 @st.composite
@@ -52,9 +53,9 @@ def _axis(draw, kernels, strides, dilations, spare):
     """Windows with any padding, on an axis where at least one of them fits."""
     kernel, stride, dilation = draw(kernels), draw(strides), draw(dilations)
     span = dilation * (kernel - 1) + 1
-    usual = st.sampled_from([(0, 0), (span // 2, span // 2)])
+    usual = st.sampled_from([(span // 2, span // 2), (0, 0)])
     low, high = draw(usual | st.tuples(between(0, span + 1), between(0, span + 1)))
-    size = max(1, span - low - high) + draw(spare)
+    size = max(1, span - draw(st.sampled_from([0, low + high]))) + draw(spare)
     return Axis(size, kernel, stride, dilation, low, high)
 
 
@@ -137,5 +138,5 @@ def data(*kinds):
         channels=st.sampled_from([3, 1, 2, 8, 19]),
         kind=st.sampled_from(kinds),
         seed=between(0, 999),
-        elements=st.sampled_from([0, 4096]),
+        elements=st.sampled_from([4096, 0]),
     )

@@ -179,7 +179,7 @@ def _winners(values, kept, largest):
 
 
 def _empty_value(x, largest):
-    if x.dtype == bool:
+    if x.dtype.kind == "b":
         return not largest
     if _is_integer(x):
         return np.iinfo(x.dtype).min if largest else np.iinfo(x.dtype).max
@@ -266,9 +266,10 @@ def lp_pool(x, p, kernel_size, mask=None, **geometry):
             norm = top * ((size / top[:, None]) ** p).sum(axis=1) ** (1 / p)
             values[:, out] = np.where((top > 0) & (top < np.inf), norm, top)
             weights = (size / values[:, out, None]) ** (p - 1)
+            weights[~np.isfinite(top)] = np.nan
         elif len(cells):
             weights[np.arange(len(rows)), _winners(size, np.ones(size.shape, bool), True)] = 1
-        slopes.append((cells, np.where((here == 0) | (weights == 0), 0, np.sign(here) * weights)))
+        slopes.append((cells, np.where(here == 0, 0, np.where(here < 0, -weights, weights))))
     return Result(planes, outs, values, slopes)
 
 

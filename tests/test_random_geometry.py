@@ -20,6 +20,9 @@ COUNTS = dict.fromkeys(FAMILIES, 3) | {"small": 8}
 DIVISORS = st.sampled_from(
     [{"count_include_pad": False}, {"count_include_pad": True}, {"divisor_override": -3}]
 )
+each_family = pytest.mark.parametrize(
+    "family", [pytest.param(f, marks=[pytest.mark.quick] * (f == "long")) for f in FAMILIES]
+)
 
 
 def compare(name, geometry, recipe, implementation, **options):
@@ -28,7 +31,7 @@ def compare(name, geometry, recipe, implementation, **options):
     check(call, recipe.array(geometry.sizes), implementation, cotangents=cotangents)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@each_family
 def test_max(family, implementation):
     @examples(COUNTS[family])
     @given(FAMILIES[family], data("special", "ties", "normal"))
@@ -38,7 +41,7 @@ def test_max(family, implementation):
     run()
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@each_family
 def test_average(family, implementation):
     @examples(COUNTS[family])
     @given(FAMILIES[family], data("normal", "special"), DIVISORS)

@@ -1,0 +1,121 @@
+"""JAX's global switches, and the cost of calling eagerly."""
+
+import contextlib
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from catalogue import CALLS, SHAPE, X, each_call
+from comparison import check, lightly_optimized, sample
+
+import jaxpool
+
+# JAX 0.8 moved this switch out of `jax.experimental`.
+enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
+
+
+@contextlib.contextmanager
+def strict(x64):
+    promotion = jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise")
+    with promotion[0], promotion[1], enable_x64(x64):
+        yield
+
+
+@pytest.mark.parametrize("x64", [False, True], ids=["x32", "x64"])
+@each_call(quick=["max_indices", "avg_clamped"])
+def test_strict_promotion(call, implementation, x64):
+    """Back ends run only at lowering, so the program is taken that far."""
+    pool = call.function(implementation)
+    values = call.values_function(implementation)
+
+    def run(x, bytes_):
+        y, pull_back = jax.vjp(values, x)
+        on_integers = None if implementation == "native" else pool(bytes_)
+        return y, pull_back(y)[0], pool(x), on_integers
+
+    with strict(x64):
+        lowered = jax.jit(run).lower(X.astype(jnp.bfloat16), sample(SHAPE, "uint8"))
+        y, gradient, plain, on_integers = lowered.out_info
+        assert y.dtype == gradient.dtype == jnp.bfloat16
+        assert not call.has_indices or plain[1].dtype == np.int32
+        assert on_integers is None or jax.tree.leaves(on_integers)[0].dtype == call.result_dtype(
+            "uint8"
+        )
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_float64_keeps_its_precision(name):
+    with strict(x64=True):
+        check(CALLS[name], sample(SHAPE, "float64"), None, transform=lightly_optimized)
+
+
+@pytest.mark.parametrize("name", ["max", "min", "sum", "avg", "unpool"])
+def test_int64(name):
+    with strict(x64=True):
+        x = sample(SHAPE, "int64") >> (0 if CALLS[name].selects else 16)
+        check(CALLS[name], x, None, transform=lightly_optimized)
+
+
+@each_call(["max_indices", "avg"])
+def test_x64_changes_nothing_for_float32(call, implementation):
+    with strict(x64=True):
+        check(call, X, implementation, transform=lightly_optimized)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.quick] * (name == "max")) for name in CALLS]
+)
+def test_no_nan_arises_with_jit_disabled(name):
+    """Without jit, `jax_debug_nans` sees every intermediate value."""
+    x = X * (np.arange(5) < 3)[:, None, None]  # Some windows hold only zeros.
+    with jax.disable_jit(), jax.debug_nans(True):
+        check(CALLS[name], x, None, transform=lambda function: function)
+
+
+@each_call(["max", "avg"])
+def test_named_implementations_with_jit_disabled(call, implementation):
+    with jax.disable_jit(), jax.debug_nans(True):
+        check(call, X, implementation, transform=lambda function: function)
+
+
+def test_debug_nans_still_reports_a_nan_result():
+    with jax.debug_nans(True), pytest.raises(FloatingPointError):
+        jaxpool.sum_pool1d(np.array([[np.inf], [-np.inf]], np.float32), 2)
+
+
+@contextlib.contextmanager
+def compiler_events():
+    events = []
+
+    def listen(event, *_, **__):
+        if listening and event.startswith("/jax/core/compile"):
+            events.append(event)
+
+    listening = True
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield events
+    finally:
+        listening = False
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.quick] * (name == "max")) for name in CALLS]
+)
+def test_a_second_eager_call_is_not_traced_or_compiled(name):
+    call = CALLS[name]
+    arrays = {name: array[:1] for name, array in call.arrays.items()}
+    with compiler_events() as first:
+        call.function()(X[:1], **arrays)
+    with compiler_events() as second:
+        call.function()(X[1:], **{name: array[1:] for name, array in call.arrays.items()})
+    assert first
+    assert not second
+
+
+def test_spellings_of_one_geometry_share_a_program():
+    jaxpool.max_pool2d(X, 2)
+    with compiler_events() as events:
+        jaxpool.max_pool2d(X, [2, 2], np.array([2, 2]), "valid", layout="nhwc")
+    assert not events

@@ -1,0 +1,127 @@
+"""The names and signatures that users rely on, and what importing them costs."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jaxpool
+
+WINDOW = "kernel_size, stride=None, padding=0, *, dilation=1, ceil_mode=False"
+COMMON = "layout=None, implementation=None"
+DIVISOR = "count_include_pad=True, divisor_override=None"
+BOUNDS = "output_min=None, output_max=None"
+QUANT = f"zero_point, scale=None, output_scale=None, output_zero_point=None, {BOUNDS}, emulate=None"
+FRACTIONAL = "x, kernel_size, output_size, *, key=None, samples=None"
+
+RANKED = {
+    "max_pool": f"x, {WINDOW}, mask=None",
+    "max_pool_with_indices": f"x, {WINDOW}, mask=None",
+    "min_pool": f"x, {WINDOW}, mask=None",
+    "sum_pool": f"x, {WINDOW}, mask=None",
+    "avg_pool": f"x, {WINDOW}, {DIVISOR}, {BOUNDS}, mask=None",
+    "lp_pool": f"x, p, {WINDOW}, mask=None",
+    "max_unpool": "values, indices, *, output_size",
+    "adaptive_avg_pool": "x, output_size, *",
+    "adaptive_max_pool": "x, output_size, *",
+    "adaptive_max_pool_with_indices": "x, output_size, *",
+    "global_avg_pool": "x, *, keepdims=False, mask=None",
+    "global_max_pool": "x, *, keepdims=False, mask=None",
+    "fractional_max_pool": FRACTIONAL,
+    "fractional_max_pool_with_indices": FRACTIONAL,
+    "quantized_avg_pool": f"x, {WINDOW}, {DIVISOR}, {QUANT}",
+    "quantized_adaptive_avg_pool": f"x, output_size, *, {QUANT}",
+}
+
+
+def with_rank(name, rank):
+    stem, indices, _ = name.partition("_with_indices")
+    return f"{stem}{rank}d{indices}"
+
+
+FIXED = {with_rank(name, rank): (name, rank) for name in RANKED for rank in (1, 2, 3)}
+SIGNATURES = {
+    "quantize": "x, scale, zero_point, dtype",
+    "dequantize": "x, scale, zero_point",
+    "pooled_size": f"input_size, {WINDOW}",
+    "explain": "function, /, *args, **kwargs",
+    **{name: f"{start}, {COMMON}" for name, start in RANKED.items()},
+    **{fixed: f"{RANKED[name]}, {COMMON}" for fixed, (name, _) in FIXED.items()},
+}
+
+
+def python(*arguments, **options):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
+    assert not done.stderr
+    return done.stdout
+
+
+def test_the_namespace_holds_exactly_these_names():
+    assert sorted(jaxpool.__all__) == sorted(SIGNATURES)
+    assert {name for name in vars(jaxpool) if not name.startswith("_")} == set(SIGNATURES)
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signature_name_and_pickle(name):
+    function = getattr(jaxpool, name)
+    parameters = inspect.signature(function).parameters.values()
+    assert all(parameter.annotation is not parameter.empty for parameter in parameters)
+    bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+    assert str(bare) == f"({SIGNATURES[name]})"
+    assert (function.__module__, function.__name__) == ("jaxpool", name)
+    assert "Example:" in function.__doc__
+    assert pickle.loads(pickle.dumps(function)) is function
+
+
+@pytest.mark.parametrize("fixed", FIXED)
+def test_a_fixed_rank_name_has_its_rank_and_function(fixed):
+    name, rank = FIXED[fixed]
+    function = getattr(jaxpool, fixed)
+    assert inspect.unwrap(function) is inspect.unwrap(getattr(jaxpool, name))
+    parameters = inspect.signature(function).parameters.values()
+    required = {p.name: 1 for p in parameters if p.default is p.empty}
+    if "x" in required:
+        required["x"] = np.uint8(1)
+    with pytest.raises(ValueError, match=rf"^{fixed}: .* at least {rank + 1} axes"):
+        function(**required)
+
+
+@pytest.mark.quick
+def test_importing_starts_no_back_end_and_loads_no_kernels():
+    script = """
+import sys
+import jax
+before = {name.partition(".")[0] for name in sys.modules}
+import jaxpool
+from jaxpool._src.backends import library
+jaxpool.pooled_size((8, 8), 2)
+# JAX refuses this setting once a back end has started.
+jax.config.update("jax_num_cpu_devices", 3)
+added = {name.partition(".")[0] for name in sys.modules} - before - sys.stdlib_module_names
+print(len(jax.devices("cpu")), sorted(added), library._loaded)
+"""
+    assert python("-c", script) == "3 ['jaxpool'] {}\n"
+
+
+def test_mypy_sees_the_signatures_of_fixed_rank_names(tmp_path, pytestconfig):
+    program = """
+import jaxpool
+jaxpool.max_pool2d(1.0, 3, stride=(2, 2), padding="SAME")
+jaxpool.max_pool2d(1.0, 3, strides=2)
+jaxpool.avg_pool3d(1.0, 2.5)
+reveal_type(jaxpool.max_pool1d_with_indices(1.0, 2))
+"""
+    # Reading JAX's own types would take most of a minute, and adds nothing here.
+    settings = tmp_path / "mypy.ini"
+    settings.write_text(
+        "[mypy]\nfollow_imports = silent\n[mypy-jax.*,jaxlib.*]\nfollow_imports = skip\n"
+    )
+    options = "--config-file", settings, "--cache-dir", tmp_path
+    report = python("-m", "mypy", *options, "-c", program, cwd=pytestconfig.rootpath)
+    assert "<string>:3:" not in report
+    assert '<string>:4: error: Unexpected keyword argument "strides"' in report
+    assert "<string>:5: error: Argument 2" in report
+    assert '<string>:6: note: Revealed type is "tuple[' in report

@@ -1,0 +1,82 @@
+"""What a call costs: memory kept for the backward pass, temporary memory and program size."""
+
+import jax
+import numpy as np
+import pytest
+from comparison import Call, shape_of
+
+
+def kept_bytes(function, x):
+    """The size of what `jax.vjp` holds between its two passes, and the number of outputs."""
+    y, pull_back = jax.eval_shape(lambda x: jax.vjp(function, x), x)
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(pull_back)), y.size
+
+
+def both_passes(call, implementation, shape):
+    pool, x = call.values_function(implementation), jax.ShapeDtypeStruct(shape, np.float32)
+
+    def run(x, cotangent):
+        y, pull_back = jax.vjp(pool, x)
+        return y, pull_back(cotangent)
+
+    return jax.jit(run).lower(x, jax.eval_shape(pool, x))
+
+
+IMAGES = jax.ShapeDtypeStruct((2, 300, 300, 3), np.float32)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("name", "options", "bytes_per_output"),
+    [
+        ("max_pool", {"kernel_size": (3, 3), "stride": 2, "padding": 1}, 1),
+        ("max_pool", {"kernel_size": (15, 17), "stride": 1}, 1),
+        ("max_pool", {"kernel_size": (16, 16)}, 4),
+        ("max_pool_with_indices", {"kernel_size": (2, 2)}, 1),
+        ("min_pool", {"kernel_size": (2, 2)}, 1),
+        ("adaptive_max_pool", {"output_size": (23, 23)}, 1),
+        ("global_max_pool", {}, 4),
+        ("avg_pool", {"kernel_size": (3, 3), "padding": 1, "count_include_pad": False}, 0),
+        ("sum_pool", {"kernel_size": (3, 3)}, 0),
+        ("adaptive_avg_pool", {"output_size": (7, 7)}, 0),
+        ("global_avg_pool", {}, 0),
+    ],
+)
+def test_bytes_kept_for_the_backward_pass(name, options, bytes_per_output, implementation):
+    kept, outputs = kept_bytes(Call(name, 2, options).values_function(implementation), IMAGES)
+    assert kept <= bytes_per_output * outputs
+    assert (kept > 0) == (bytes_per_output > 0)
+
+
+WINDOWS = {
+    "3x3": ((112, 112), {"kernel_size": (3, 3), "stride": 2, "padding": 1}, "channels_last"),
+    "5x5": ((40, 40), {"kernel_size": (5, 5), "stride": 1, "padding": 2}, "channels_first"),
+    "31x31": ((128, 128), {"kernel_size": (31, 31), "stride": 1, "padding": 15}, "channels_last"),
+    "2000": ((16000,), {"kernel_size": (2000,), "stride": 1}, "channels_first"),
+    "400_by_160": ((16000,), {"kernel_size": (400,), "stride": 160}, "channels_last"),
+    "bins": ((60, 60), {"output_size": (7, 7)}, "channels_last"),
+}
+
+
+@pytest.mark.parametrize("implementation", ["xla", "native"], indirect=True)
+@pytest.mark.parametrize("name", ["max_pool", "avg_pool"])
+@pytest.mark.parametrize("window", WINDOWS)
+def test_temporary_memory_is_within_three_inputs(window, name, implementation):
+    sizes, options, layout = WINDOWS[window]
+    name = f"adaptive_{name}" if "output_size" in options else name
+    shape = shape_of(sizes, layout, batch=(4,), channels=16)
+    call = Call(name, len(sizes), options | {"layout": layout})
+    memory = both_passes(call, implementation, shape).compile().memory_analysis()
+    assert memory.temp_size_in_bytes / (4 * np.prod(shape)) <= 3
+
+
+@pytest.mark.parametrize("name", ["max_pool", "avg_pool"])
+@pytest.mark.parametrize("stride", [1, 7])
+def test_program_size_does_not_follow_the_window(stride, name, implementation):
+    """A window 100 times as long may take twice the program, as doubling steps do."""
+
+    def lines(kernel):
+        call = Call(name, 1, {"kernel_size": (kernel,), "stride": stride})
+        return both_passes(call, implementation, (2, 50000, 4)).as_text().count("\n")
+
+    assert lines(10000) <= 2 * lines(100)
