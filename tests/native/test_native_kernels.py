@@ -1,4 +1,4 @@
-"""The kernels on every instruction set: each method of the planner, and the last bit of rounding."""
+"""The kernels on every instruction set: each method of the planner, and exact rounding."""
 
 import os
 import subprocess

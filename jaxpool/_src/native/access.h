@@ -28,6 +28,23 @@ struct Operand {
   }
 };
 
+// The two operands of `Routed`.
+template <class T>
+struct CotangentsAndWinners {
+  const T* data;
+  const std::uint8_t* winners;
+  Index elements;
+  Layout layout;
+
+  JAXPOOL_INLINE Routed::State load(Index offset) const {
+    return {{JAXPOOL_ISA::load<float>(data + offset), Floats(widen(winners + offset))}};
+  }
+  JAXPOOL_INLINE Routed::State load_guarded(Index offset) const {
+    return {{load_before<float>(data + offset, data + elements),
+             Floats(load_before<std::uint32_t>(winners + offset, winners + elements))}};
+  }
+};
+
 // States between two passes, as a source and as a sink. Runs are padded to whole vectors.
 template <class Op>
 struct Scratch {
@@ -38,7 +55,7 @@ struct Scratch {
   Index part_stride;
   Layout layout;
 
-  static Scratch hold(Workspace& workspace, int use, const Shape& shape) {
+  static JAXPOOL_NOINLINE Scratch hold(Workspace& workspace, int use, const Shape& shape) {
     Layout layout;
     Index stride = round_up(std::max<Index>(shape.run, 1), Op::kLanes);
     for (int a = kRank - 1; a >= 0; --a) {

@@ -34,7 +34,7 @@ struct Range {
 struct Taps {
   Index first = 0;
   std::int32_t count = 0;
-  std::int32_t skipped = 0;  // Taps of the window that come before `first`, such as padding.
+  std::int32_t skipped = 0;  // Which tap of the (first) window lies on the (first) cell.
 };
 
 struct Axis {
@@ -81,14 +81,16 @@ struct Axis {
   // The windows that have a tap on cell `i`. They are `sharing_step()` apart.
   Taps windows_on(Index i) const {
     const Range near = windows_over({i, i + 1});
-    if (dilation == 1) return {near.begin, std::int32_t(near.size())};
+    if (dilation == 1) {
+      return {near.begin, std::int32_t(near.size()), std::int32_t(i - extent(near.begin).begin)};
+    }
     const Index last_tap = std::min(kernel - 1, (i + low) / dilation);
     for (Index tap = last_tap; tap >= 0 && tap > last_tap - stride; --tap) {
       const Index start = i + low - tap * dilation;
       if (start % stride != 0) continue;
       const Index first = start / stride;
       if (first >= near.end) break;
-      return {first, std::int32_t(ceil_div(near.end - first, sharing_step()))};
+      return {first, std::int32_t(ceil_div(near.end - first, sharing_step())), std::int32_t(tap)};
     }
     return {};
   }
@@ -109,6 +111,9 @@ struct Mapping {
 
   // The distance between the taps of one target.
   Index step() const { return backward ? axis.sharing_step() : axis.dilation; }
+
+  // How the number of the tap changes from one source of a target to the next. Not for bins.
+  Index tap_step() const { return backward ? -axis.stride * step() / axis.dilation : 1; }
 
   // Targets this far apart take their taps from the same lattice of sources.
   Index period() const { return backward ? axis.dilation : axis.sharing_step(); }

@@ -3,8 +3,8 @@
 
 #include "passes.h"
 #include "planes.h"
-#include "put.h"
 #include "rows.h"
+#include "scatter.h"
 
 namespace jaxpool::JAXPOOL_ISA {
 
@@ -92,24 +92,35 @@ void quantized_mean(const Tile& tile) {
 }
 
 template <class T>
-void put(const Plan& plan, Index tile, Workspace& workspace) {
+void route(const Tile& tile) {
+  const std::vector<Array>& operands = tile.plan.call.operands;
+  const CotangentsAndWinners<T> source = {static_cast<const T*>(operands[0].data),
+                                          static_cast<const std::uint8_t*>(operands[1].data),
+                                          tile.operand_elements, tile.source_layout};
+  pool_directly<Routed>(tile.passes[0], source, result_of<T>(tile), tile.workspace);
+}
+
+template <class T>
+void scatter(const Plan& plan, Index tile, Workspace& workspace) {
   const Type winner_type = plan.call.operands[1].type;
-  if (winner_type == Type::kUint8) return Put<T, std::uint8_t>(plan, tile, workspace).run();
-  if (winner_type == Type::kUint16) return Put<T, std::uint16_t>(plan, tile, workspace).run();
-  Put<T, std::int32_t>(plan, tile, workspace).run();
+  if (winner_type == Type::kUint8) return Scatter<T, std::uint8_t>(plan, tile, workspace).run();
+  if (winner_type == Type::kUint16) return Scatter<T, std::uint16_t>(plan, tile, workspace).run();
+  Scatter<T, std::int32_t>(plan, tile, workspace).run();
 }
 
 template <class T>
 void run_as(const Plan& plan, Index index, Workspace& workspace) {
   const Operation operation = plan.call.operation;
   if constexpr (!std::is_integral_v<T>) {
-    if (operation == Operation::kPut) return put<T>(plan, index, workspace);
+    if (plan.method == Method::kScatter) return scatter<T>(plan, index, workspace);
   }
   const Tile tile(plan, index, workspace);
   if (operation == Operation::kMax) return max<T>(tile);
   if (operation == Operation::kArgmax) return argmax<T>(tile);
   if constexpr (std::is_integral_v<T>) {
     quantized_mean<T>(tile);
+  } else if (operation == Operation::kPut) {
+    route<T>(tile);
   } else {
     sum<T>(tile);
   }

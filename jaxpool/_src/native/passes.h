@@ -162,19 +162,26 @@ struct FoldRun {
 // Windows that are empty or long are rare, and kept out of the way of the others.
 template <class Op, class Source, class Run>
 JAXPOOL_NOINLINE void fold_rare_run(Source source, Run out, Patch patch, Index run) {
-  for (Index next = 0; next < run; next += Op::kLanes) {
+  const bool is_empty = patch.row_count * patch.count == 0;
+  Index next = 0;
+  if constexpr (Op::kRounds) {
+    for (; !is_empty && next + kBlock * Op::kLanes <= run; next += kBlock * Op::kLanes) {
+      sum_halves<Op, kBlock>(source, patch, next).store(out, next, run);
+    }
+  }
+  for (; next < run; next += Op::kLanes) {
     const Index element = pulled_in<Op>(next, run);
     Block<Op, 1> total = Block<Op, 1>::empty();
     if constexpr (Op::kRounds) {
-      if (patch.row_count * patch.count > 0) total = sum_halves<Op, 1>(source, patch, element);
+      if (!is_empty) total = sum_halves<Op, 1>(source, patch, element);
     }
     total.store(out, element, run);
   }
 }
 
 // Lists the taps on the first two axes of the window at `position`, in row-major order.
-inline Patch list_rows(const Pass& pass, const Layout& layout, const Position& position,
-                       Workspace& workspace) {
+JAXPOOL_NOINLINE inline Patch list_rows(const Pass& pass, const Layout& layout,
+                                        const Position& position, Workspace& workspace) {
   const Line &outer = pass.lines[0], &inner = pass.lines[1];
   const Taps planes = outer.taps(position.at[0]), lines = inner.taps(position.at[1]);
   Patch patch = {};
@@ -185,7 +192,7 @@ inline Patch list_rows(const Pass& pass, const Layout& layout, const Position& p
     for (Index l = 0; l < lines.count; ++l, ++row) {
       const Index plane = planes.first + p * outer.step, line = lines.first + l * inner.step;
       row->offset = layout.offset({position.batch, {plane, line, 0}});
-      row->code = (planes.skipped + p) * outer.weight + (lines.skipped + l) * inner.weight;
+      row->code = outer.code(planes, p) + inner.code(lines, l);
     }
   }
   return patch;
@@ -220,7 +227,7 @@ JAXPOOL_NOINLINE void pool_directly(const Pass& pass, const Source source, const
     const Index start = sink.layout.offset(position);
     Patch patch = list_rows(pass, source.layout, position, workspace);
     patch.pitch = line.step * stride;
-    patch.weight = line.weight;
+    patch.weight = line.step_weight;
     for (Index target = 0; target < targets; ++target) {
       const Position at = {position.batch, {position.at[0], position.at[1], target}};
       const Index offset = start + target * sink.layout.stride[2];
@@ -228,7 +235,7 @@ JAXPOOL_NOINLINE void pool_directly(const Pass& pass, const Source source, const
       const Taps taps = line.taps(target);
       patch.offset = taps.first * stride;
       patch.count = taps.count;
-      patch.code = taps.skipped * line.weight;
+      patch.code = line.code(taps, 0);
       const Index cells = patch.row_count * patch.count;
       if (read_bytes > 0 && cells > 0) {
         const Index newest = patch.rows[patch.row_count - 1].offset + patch.offset;
@@ -414,6 +421,27 @@ JAXPOOL_NOINLINE Position lanes_to_runs(const Scratch<Op> columns, const Shape s
   return position;
 }
 
+// Scratch for the transpose of some runs, in whole squares.
+template <class Op>
+Scratch<Op> hold_columns(Workspace& workspace, int use, Index run, Index rows) {
+  const Shape shape = {1, {1, 1, round_up(run, Op::kLanes)}, round_up(rows, Op::kLanes)};
+  return Scratch<Op>::hold(workspace, use, shape);
+}
+
+// The columns of a pixel's channels are neighbours, so together they are one run.
+template <class Op>
+JAXPOOL_NOINLINE void pool_columns(const Pass& pass, Scratch<Op> before, Scratch<Op> after,
+                                   Workspace& workspace) {
+  const Index run = before.layout.stride[2] * pass.channels;
+  before.layout.stride[2] = after.layout.stride[2] = run;
+  Pass across;
+  across.source = {1, {1, 1, pass.source.run / pass.channels}, run};
+  across.target = {1, {1, 1, pass.target.run / pass.channels}, run};
+  across.lines[2] = pass.along;
+  across.scans = pass.scans;
+  pool_across_runs<Op>(across, before, after, workspace);
+}
+
 // Pools along rows whose pixels are too small for a vector. A block of rows is transposed, which
 // turns it into one row with many channels, so every stride and kind of window is vectorised alike.
 template <class Op, class Source, class Sink>
@@ -422,22 +450,11 @@ void pool_along_runs(const Pass& pass, const Source& source, const Sink& sink,
   Position position;
   for (Index left = pass.target.runs(); left > 0; left -= kBlock * Op::kLanes) {
     const Index rows = std::min<Index>(left, kBlock * Op::kLanes);
-    const Index lanes = round_up(rows, Op::kLanes);
-    const Shape shapes[] = {{1, {1, 1, round_up(pass.source.run, Op::kLanes)}, lanes},
-                            {1, {1, 1, round_up(pass.target.run, Op::kLanes)}, lanes}};
-    const auto before = Scratch<Op>::hold(workspace, Workspace::kTransposed, shapes[0]);
-    const auto after = Scratch<Op>::hold(workspace, Workspace::kTransposed + 1, shapes[1]);
-
-    Pass across;
-    across.source = {1, {1, 1, pass.source.run / pass.channels}, lanes * pass.channels};
-    across.target = {1, {1, 1, pass.target.run / pass.channels}, lanes * pass.channels};
-    across.lines[2] = pass.along;
-    across.scans = pass.scans;
-    Scratch<Op> pixels_before = before, pixels_after = after;
-    pixels_before.layout.stride[2] = pixels_after.layout.stride[2] = across.source.run;
-
+    const auto before = hold_columns<Op>(workspace, Workspace::kTransposed, pass.source.run, rows);
+    const auto after =
+        hold_columns<Op>(workspace, Workspace::kTransposed + 1, pass.target.run, rows);
     runs_to_lanes<Op>(source, pass.source, position, rows, before);
-    pool_across_runs<Op>(across, pixels_before, pixels_after, workspace);
+    pool_columns<Op>(pass, before, after, workspace);
     position = lanes_to_runs<Op>(after, pass.target, position, rows, sink);
   }
 }

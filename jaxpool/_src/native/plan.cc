@@ -5,6 +5,8 @@ namespace {
 
 // Pixels of fewer bytes than this are pooled faster along rows than along channels.
 constexpr Index kWideBytes = 64;
+// A scalar addition takes about as long as this many windows take to check for each lane.
+constexpr double kMostRoutedTaps = 16;
 // Waking a thread takes as long as moving about this much.
 constexpr double kThreadBytes = 256 << 10;
 
@@ -83,9 +85,23 @@ bool fits_rows(const Plan& plan) {
   return !holds_bytes(call) || call.operation == Operation::kQuantizedMean;
 }
 
+// Whether each cell should ask all its windows for their winners, a vector at a time, rather than
+// each window add to one cell.
+bool should_route(const Plan& plan) {
+  double taps = 1;
+  for (const Mapping& mapping : plan.mappings) {
+    if (mapping.axis.bins) return false;
+    taps *= mapping.taps_per_target();
+  }
+  return !plan.narrow && plan.call.operands[1].type == Type::kUint8 && taps <= kMostRoutedTaps;
+}
+
 Method choose_method(const Plan& plan) {
   const Call& call = plan.call;
-  if (!plan.narrow || call.operation == Operation::kPut) return Method::kSteps;
+  if (call.operation == Operation::kPut) {
+    return should_route(plan) ? Method::kSteps : Method::kScatter;
+  }
+  if (!plan.narrow) return Method::kSteps;
   const bool whole = std::all_of(call.axes, call.axes + kRank, std::mem_fn(&Axis::is_whole));
   const bool fills_a_vector = call.cells() * lane_bytes(call) >= kBlockBytes / kBlock;
   const bool commutes = call.operation == Operation::kSum || call.operation == Operation::kMax;
@@ -94,7 +110,7 @@ Method choose_method(const Plan& plan) {
 }
 
 void choose_steps(Plan& plan) {
-  if (plan.method != Method::kSteps) {
+  if (plan.method != Method::kSteps || plan.call.operation == Operation::kPut) {
     // Loads along a row cost more than plain ones, so tall windows are first reduced to one row.
     constexpr unsigned kAll = (1u << kRank) - 1, kLast = 1u << kWidth;
     const bool is_tall = plan.call.axes[0].kernel * plan.call.axes[1].kernel > 3;
@@ -156,7 +172,7 @@ Estimate estimate(const Plan& plan, const TileSize& size) {
 
   Estimate result;
   result.touched = volume;
-  if (plan.call.operation == Operation::kPut) {
+  if (plan.method == Method::kScatter) {
     constexpr double kScatterCost = 8;  // It moves lanes, where the rest moves vectors.
     result.scratch = volume * growth[0] * growth[1] * growth[2];
     result.work = (kScatterCost * volume + result.scratch) * tiles;
@@ -177,7 +193,7 @@ Index least_rows(const Plan& plan) {
   if (plan.method == Method::kRows) return kBlock;
   const bool any = std::any_of(plan.steps, plan.steps + plan.step_count,
                                [&](Step step) { return transposes(plan, step); });
-  return any && plan.call.operation != Operation::kPut ? kBlockBytes / lane_bytes(plan.call) : 1;
+  return any ? kBlockBytes / lane_bytes(plan.call) : 1;
 }
 
 // `size` with one spatial axis halved, or the channels if `a` is kRank. Returns false if that

@@ -27,9 +27,10 @@ struct Step {
 };
 
 enum class Method {
-  kSteps,   // One pass after another. Serves every call.
-  kRows,    // Few channels, a small window and a common stride: one pass, with no transposing.
-  kPlanes,  // One channel, and one window that is the whole plane.
+  kSteps,    // One pass after another.
+  kRows,     // Few channels, a small window and a common stride: no transposing.
+  kPlanes,   // One channel, and one window that is the whole plane.
+  kScatter,  // The backward pass of max, unless few windows share a cell and channels are many.
 };
 
 // One for each axis, and a copy before and after.

@@ -74,4 +74,17 @@ struct Argmax : Reduction<float, 2> {
   }
 };
 
+// The backward pass of max, for one cell: the sum of the cotangents of the windows that it won. A
+// window comes with its winner as a second part, and is moved by the number of its tap on the cell.
+// That settles it, so this takes all axes in one pass, and no state is ever stored.
+struct Routed : Reduction<float, 1> {
+  using State = Partial<float, 2>;
+
+  static JAXPOOL_INLINE State empty() { return {}; }
+  static JAXPOOL_INLINE State moved(State state, std::uint32_t code) {
+    return {{Floats(Ints(state.part[0]) & (Words(state.part[1]) == code))}};
+  }
+  static JAXPOOL_INLINE State combine(State a, State b) { return {{a.part[0] + b.part[0]}}; }
+};
+
 }  // namespace jaxpool::JAXPOOL_ISA

@@ -40,12 +40,13 @@ struct InOrder {
   }
 };
 
+// The offset of a row of padding: far outside any array, whatever is added to it.
+constexpr Index kPaddingRow = INT64_MIN / 2;
+
 // Finds the rows of the operand, such that `width` elements of each can be read.
 template <class Op, class T>
 class RowFinder {
  public:
-  static constexpr Index kPadding = INT64_MIN / 2;  // An offset that stays far outside.
-
   RowFinder(const Operand<Op, T>& operand, Index width, Workspace& workspace)
       : data_(operand.data), size_(operand.end - operand.data), width_(width) {
     safe_ = std::max<Index>(size_ - width + 1, 0);
@@ -201,17 +202,18 @@ class RowFold {
 // The commonest windows have unrolled forms. They are left out of the baseline, to compile faster.
 template <class Op, class T>
 JAXPOOL_INLINE Block<Op, kBlock> fold_rows(const RowBlock<T>& block, Index stride, Index element) {
-  if (kVectorBytes > 16 && block.pitch == 1) {
+  if constexpr (kVectorBytes > 16) {
+    const int taps = block.pitch == 1 ? block.taps : 0;
     const Index first = block.start + element * stride;
-    const bool inside = first >= 0 && first + (kLanes - 1) * stride + block.taps <= block.length;
-    if (stride == 2 && inside && block.taps == 2) {
+    const bool inside = first >= 0 && first + (kLanes - 1) * stride + taps <= block.length;
+    if (stride == 2 && inside && taps == 2) {
       return RowFold<Op, T, 2, 2, false>::run(block, element);
     }
-    if (stride == 2 && inside && block.taps == 3) {
+    if (stride == 2 && inside && taps == 3) {
       return RowFold<Op, T, 2, 3, false>::run(block, element);
     }
-    if (stride == 1 && block.taps == 5) return RowFold<Op, T, 1, 5, true>::run(block, element);
-    if (stride == 1 && block.taps == 3) return RowFold<Op, T, 1, 3, true>::run(block, element);
+    if (stride == 1 && taps == 5) return RowFold<Op, T, 1, 5, true>::run(block, element);
+    if (stride == 1 && taps == 3) return RowFold<Op, T, 1, 3, true>::run(block, element);
   }
   if (stride == 1) return RowFold<Op, T, 1, 0, true>::run(block, element);
   if (stride == 2) return RowFold<Op, T, 2, 0, true>::run(block, element);
@@ -220,17 +222,18 @@ JAXPOOL_INLINE Block<Op, kBlock> fold_rows(const RowBlock<T>& block, Index strid
 
 // For each run of one item of the batch: the offsets of its window's rows, then the first real one.
 inline const Index* tabulate_rows(const Pass& pass, const Layout& layout, Index depth, Index height,
-                                  Index padding, Workspace& workspace) {
+                                  bool backward, Workspace& workspace) {
   const Line planes = pass.lines[1], lines = pass.lines[2];
   const Index rows = depth * height;
   const Index entries = pass.target.size[1] * pass.target.size[2] * (rows + 1);
   Index* const table = workspace.hold<Index>(Workspace::kRowOffsets, entries);
-  std::fill_n(table, entries, padding);
+  std::fill_n(table, entries, kPaddingRow);
   Index* entry = table;
   for (Index i = 0; i < pass.target.size[1]; ++i) {
     for (Index j = 0; j < pass.target.size[2]; ++j, entry += rows + 1) {
       const Taps deep = planes.taps(i), tall = lines.taps(j);
-      const Index first_row = deep.skipped * height + tall.skipped;
+      // Only winners need each row in its place, and they go forward.
+      const Index first_row = backward ? 0 : deep.skipped * height + tall.skipped;
       entry[rows] = deep.count && tall.count ? first_row : -1;
       for (Index d = 0; d < deep.count; ++d) {
         for (Index h = 0; h < tall.count; ++h) {
@@ -269,7 +272,7 @@ JAXPOOL_NOINLINE void pool_last_rows(const Tile& tile, const Operand<Op, T> sour
   Layout layout = source.layout;
   layout.origin += block.start - tile.box.sources[kWidth].begin * plan.channels;
   const Index* const table =
-      tabulate_rows(pass, layout, depth, height, finder.kPadding, tile.workspace);
+      tabulate_rows(pass, layout, depth, height, plan.call.backward(), tile.workspace);
 
   // A block reads its rows a column at a time, which no processor foresees. So what the next
   // blocks need is fetched in the order in which it lies in memory.

@@ -96,7 +96,7 @@ Tile::Tile(const Plan& plan, Index index, Workspace& workspace)
         // The other methods work out the taps along a row for themselves.
         if (a < kWidth || plan.method == Method::kSteps) {
           line = {workspace.taps(plan, box, a), mapping.step(), mapping.period(),
-                  std::uint32_t(weight)};
+                  std::uint32_t(weight), std::uint32_t(weight * mapping.tap_step())};
         }
         resize(plan, box, a, box.targets[a].size(), shape);
       }

@@ -53,8 +53,13 @@ struct Line {
   const Taps* table = nullptr;
   Index step = 1;
   Index period = 1;
-  std::uint32_t weight = 0;  // What one tap further along this axis adds to a winner.
+  // What a winner gains from one tap along this axis, and from one step to the next source.
+  std::uint32_t weight = 0;
+  std::uint32_t step_weight = 0;
 
+  std::uint32_t code(Taps taps, Index step) const {
+    return taps.skipped * weight + std::uint32_t(step) * step_weight;
+  }
   Taps taps(Index target) const { return table ? table[target] : Taps{target, 1, 0}; }
 };
 
@@ -116,8 +121,8 @@ class Workspace {
     kDivisorCounts,
     kSpareRows,
     kRowOffsets,
-    kPutSums,
-    kPutTables,
+    kScatterSums,
+    kScatterTables,
     kUses
   };
 

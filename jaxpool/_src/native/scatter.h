@@ -39,10 +39,45 @@ JAXPOOL_INLINE Words take_digit(Words& number, std::uint32_t kernel, float recip
   return digit;
 }
 
-template <class T, class W>
-class Put {
+// Fetches a box of the result into the cache in a given number of steps, so that memory is busy
+// while the sums are made, and not only when they are written.
+class Warmer {
  public:
-  Put(const Plan& plan, Index tile, Workspace& workspace)
+  Warmer(const void* data, Index element_bytes, const Shape& grid, const Layout& layout, Index item,
+         Index steps)
+      : data_(data), element_bytes_(element_bytes), grid_(grid), layout_(layout), run_{item} {
+    constexpr Index kMostLines = 16;  // More could not be in flight.
+    const Index lines = ceil_div(grid.runs() * grid.run * element_bytes, kLineBytes);
+    step_bytes_ = std::min(ceil_div(lines, std::max<Index>(steps, 1)), kMostLines) * kLineBytes;
+    start_run();
+  }
+
+  JAXPOOL_INLINE void step() {
+    prefetch(data_, next_, step_bytes_);
+    next_ += step_bytes_;
+    if (next_ < end_) return;
+    run_.advance(grid_);
+    start_run();
+  }
+
+ private:
+  void start_run() {
+    next_ = layout_.offset(run_) * element_bytes_;
+    end_ = next_ + grid_.run * element_bytes_;
+  }
+
+  const void* data_;
+  Index element_bytes_;
+  const Shape& grid_;
+  const Layout& layout_;
+  Position run_;
+  Index step_bytes_, next_, end_;
+};
+
+template <class T, class W>
+class Scatter {
+ public:
+  Scatter(const Plan& plan, Index tile, Workspace& workspace)
       : plan_(plan),
         axes_(plan.call.axes),
         box_(plan.box(tile)),
@@ -54,37 +89,34 @@ class Put {
     }
     if (volume_ > INT32_MAX) throw std::bad_alloc();
     // Winners that are not in the tile go to spare sums at the end.
-    sums_ = workspace.hold<float>(Workspace::kPutSums, volume_ + kLanes);
+    sums_ = workspace.hold<float>(Workspace::kScatterSums, volume_ + kLanes);
 
     const Index entries = box_.sources[kWidth].size() * box_.channels.size() + kLanes;
-    offsets_ = workspace.hold<std::uint32_t>(Workspace::kPutTables, 5 * entries);
+    offsets_ = workspace.hold<std::uint32_t>(Workspace::kScatterTables, 5 * entries);
     firsts_ = offsets_ + entries;
     counts_ = firsts_ + entries;
     places_ = counts_ + entries;
     values_ = places_ + entries;
     tabulate_row();
     lay_out_result();
-    const Index rows = box_.sources[0].size() * box_.sources[1].size();
-    const Index chunks = rows * ceil_div(entries - kLanes, kChunk);
-    warm_lines_ = ceil_div(volume_ * sizeof(T), std::max<Index>(chunks, 1) * kLineBytes);
-    warm_lines_ = std::min<Index>(warm_lines_, kChunk);
+    rows_ = box_.sources[0].size() * box_.sources[1].size();
+    chunks_per_row_ = ceil_div(entries - kLanes, kChunk);
   }
 
   void run() {
     for (Index item = box_.batch.begin; item < box_.batch.end; ++item) {
-      warm_run_ = {item};
-      warm_start_ = layout_.offset(warm_run_) * Index(sizeof(T));
-      warm_bytes_ = 0;
+      Warmer warmer(result_, sizeof(T), grid_, layout_, item, rows_ * chunks_per_row_);
       std::memset(sums_, 0, (volume_ + kLanes) * sizeof(float));
       for (Index d = box_.sources[0].begin; d < box_.sources[0].end; ++d) {
-        for (Index h = box_.sources[1].begin; h < box_.sources[1].end; ++h) add_row(item, d, h);
+        for (Index h = box_.sources[1].begin; h < box_.sources[1].end; ++h)
+          add_row(item, d, h, warmer);
       }
       write_sums(item);
     }
   }
 
  private:
-  static constexpr Index kChunk = 16;
+  static constexpr Index kChunk = 16;  // Additions between two steps of the warmer.
 
   // The reach along the width, for each element of a row of windows.
   void tabulate_row() {
@@ -102,7 +134,7 @@ class Put {
     }
   }
 
-  void add_row(Index item, Index d, Index h) {
+  void add_row(Index item, Index d, Index h, Warmer& warmer) {
     const Reach planes = Reach::of(axes_[0], d, box_.targets[0], strides_[0]);
     const Reach rows = Reach::of(axes_[1], h, box_.targets[1], strides_[1]);
     const Index row = (item * axes_[0].out + d) * axes_[1].out + h;
@@ -115,7 +147,7 @@ class Put {
     // A row is one stretch of memory, unless the tile has only some of the channels.
     const Index length = channels == plan_.channels ? entries : channels;
     for (Index entry = 0, from = start; entry < entries; entry += length, from += plan_.channels) {
-      if (axes_[0].kernel == 1) {
+      if (sizeof(W) == 1 && axes_[0].kernel == 1) {
         decode<false>(planes, rows, from, entry, length);
       } else {
         decode<true>(planes, rows, from, entry, length);
@@ -127,11 +159,11 @@ class Put {
     const auto add = [&](Index entry) { sums[places[entry]] += read<float>(values + entry); };
     Index entry = 0;
     for (; entry + kChunk <= entries; entry += kChunk) {
-      warm_result();
+      warmer.step();
       JAXPOOL_UNROLL
       for (Index i = 0; i < kChunk; ++i) add(entry + i);
     }
-    if (entry < entries) warm_result();
+    if (entry < entries) warmer.step();
     for (; entry < entries; ++entry) add(entry);
   }
 
@@ -183,17 +215,6 @@ class Put {
     layout_.batch_stride = stride;
   }
 
-  // Fetches more of the result into the cache, so that memory is busy while the sums are made.
-  JAXPOOL_INLINE void warm_result() {
-    if (warm_bytes_ >= grid_.run * Index(sizeof(T))) {
-      warm_run_.advance(grid_);
-      warm_start_ = layout_.offset(warm_run_) * Index(sizeof(T));
-      warm_bytes_ = 0;
-    }
-    prefetch(result_, warm_start_ + warm_bytes_, warm_lines_ * kLineBytes);
-    warm_bytes_ += warm_lines_ * kLineBytes;
-  }
-
   void write_sums(Index item) const {
     const Shape grid = grid_;
     const Index run = grid.run;
@@ -212,8 +233,8 @@ class Put {
   T* result_;
   Shape grid_;
   Layout layout_;
-  Position warm_run_;
-  Index warm_start_, warm_bytes_, warm_lines_;
+  Index rows_;
+  Index chunks_per_row_;
   Index strides_[kRank];
   Index volume_;
   float* sums_;
