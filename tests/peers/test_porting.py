@@ -1,0 +1,107 @@
+"""Runs both sides of every pair of calls in docs/porting.md."""
+
+import os
+
+os.environ["KERAS_BACKEND"] = "jax"
+
+import functools
+import re
+from pathlib import Path
+
+import equinox as eqx
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import keras
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+import torch.nn.functional as F
+from flax import nnx
+
+import jaxpool
+
+PAGE = Path(__file__).parents[2] / "docs" / "porting.md"
+
+RNG = np.random.default_rng(0)
+FIRST = RNG.standard_normal((2, 4, 8, 10), np.float32)
+LAST = FIRST.transpose(0, 2, 3, 1)
+VALUES, INDICES = F.max_pool2d(torch.tensor(FIRST), 2, return_indices=True)
+
+
+def run_onnx(operator, x, output=0, **attributes):
+    """One output of a model that has a single node."""
+    names = ["y", "indices"][: output + 1]
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node(operator, ["x"], names, **attributes)],
+        operator,
+        [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)],
+        [onnx.helper.make_empty_tensor_value_info(names[-1])],
+    )
+    model = onnx.helper.make_model_gen_version(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 19)]
+    )
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})[0]
+
+
+ONNX_OPERATORS = [
+    f"{scope}{kind}Pool" for scope in ("", "Global") for kind in ("Max", "Average", "Lp")
+]
+
+# For each table: the library's names, its array type, and the arrays that the calls mention.
+LIBRARIES = {
+    "PyTorch": (
+        {"F": F},
+        torch.tensor,
+        {
+            "x": FIRST,
+            "values": VALUES.numpy(),
+            "indices": INDICES.numpy(),
+            "u": RNG.random((2, 4, 2), np.float32),
+        },
+    ),
+    "Flax": ({"nn": nn, "nnx": nnx}, jnp.asarray, {"x": LAST}),
+    "Equinox": ({"eqx": eqx}, jnp.asarray, {"x": FIRST[0]}),
+    "Keras": (
+        {"layers": keras.layers},
+        jnp.asarray,
+        {"x": LAST, "sequences": LAST[:, 0], "mask": np.arange(10) < [[4], [9]]},
+    ),
+    "ONNX": (
+        {name: functools.partial(run_onnx, name) for name in ONNX_OPERATORS},
+        np.asarray,
+        {"x": FIRST},
+    ),
+}
+
+
+def rows_of(library):
+    table = PAGE.read_text("utf-8").split(f"| {library} | jaxpool |\n|---|---|\n")[1]
+    rows = table.split("\n\n")[0].splitlines()
+    return [(library, *re.fullmatch(r"\| `(.+)` \| `(.+)` \|", row).groups()) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("library", "their_call", "our_call"), [row for name in LIBRARIES for row in rows_of(name)]
+)
+def test_pair(library, their_call, our_call):
+    names, convert, arrays = LIBRARIES[library]
+    theirs = eval(their_call, names | {name: convert(array) for name, array in arrays.items()})
+    ours = eval(our_call, vars(jaxpool) | arrays)
+    for actual, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        assert actual.shape == tuple(expected.shape)
+        np.testing.assert_allclose(actual, np.asarray(expected), rtol=1e-5, atol=1e-6)
+
+
+def test_onnx_indices_are_ours_modulo_the_plane():
+    theirs = run_onnx("MaxPool", FIRST, output=1, kernel_shape=[3, 3], pads=[1, 1, 1, 1])
+    _, ours = jaxpool.max_pool2d_with_indices(FIRST, 3, 1, 1, layout="NCHW")
+    np.testing.assert_array_equal(ours, theirs % (8 * 10))
+
+
+def test_equinox_has_other_bins_where_the_size_does_not_divide():
+    x = jnp.arange(1.0, 6.0)[None]
+    assert eqx.nn.AdaptiveAvgPool1d(3)(x).tolist() == [[1.5, 3.5, 5.0]]
+    assert jaxpool.adaptive_avg_pool1d(x, 3, layout="CL").tolist() == [[1.5, 3.0, 4.5]]

@@ -1,0 +1,20 @@
+"""The manual's API page covers the whole public namespace."""
+
+import inspect
+import re
+from pathlib import Path
+
+import jaxpool
+
+PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+
+
+def test_every_public_name_is_listed_or_follows_the_rule_for_fixed_ranks():
+    listed = re.findall(r"^::: jaxpool\.(\w+)$", PAGE.read_text("utf-8"), re.MULTILINE)
+    fixed = [
+        name.replace("pool", f"pool{rank}d")
+        for name in listed
+        if "layout" in inspect.signature(getattr(jaxpool, name)).parameters
+        for rank in (1, 2, 3)
+    ]
+    assert sorted(listed + fixed) == sorted(jaxpool.__all__)
