@@ -152,7 +152,7 @@ BAD_VALUES = [
     # Options of single functions.
     refused(jp.avg_pool2d, X, 2, divisor_override=0, says="divisor_override=0 ... None"),
     refused(jp.avg_pool2d, X, 2, divisor_override=2**31, says="divisor_override=2147483648"),
-    *[refused(jp.lp_pool2d, X, p, 2, says=f"p={p} must") for p in (0, -1, -inf, nan, 1025)],
+    *[refused(jp.lp_pool2d, X, p, 2, says=f"p={p} must") for p in (0, -1, -inf, nan, 1e-6, 1025)],
     refused(jp.avg_pool2d, X, 2, output_min=nan, says="output_min=nan"),
     refused(jp.avg_pool2d, X, 2, output_max=[0, nan, 0], says="output_max= ... NaN"),
     refused(jp.avg_pool2d, X, 2, output_min=[0, 2, 0], output_max=1, says="above output_max=1"),
@@ -197,6 +197,7 @@ BAD_TYPES = [
     refused(jp.lp_pool2d, X, (2, 2), 2, says="p must be a real number"),
     refused(jp.lp_pool2d, X, True, 2, says="p ... True"),
     refused(jp.max_pool2d, None, 2, says="x must be an array ... NoneType"),
+    refused(jp.max_pool2d, np.ma.masked_less(X, 0), 2, says="x is a NumPy masked array ... mask="),
     refused(jp.max_pool2d, X.astype(str), 2, says="x must be an array"),
     refused(jp.avg_pool2d, X.astype(jnp.float8_e4m3fn), 2, says="float8_e4m3fn"),
     *[refused(f, COMPLEX, 2, says="complex64") for f in (jp.max_pool2d, jp.min_pool2d)],

@@ -18,6 +18,11 @@ _FLOATS = tuple(map(jnp.dtype, (jnp.float16, jnp.bfloat16, jnp.float32, jnp.floa
 
 def as_operand(name: str, value: Any) -> Operand:
     """An array of numbers, with none of NumPy's 64-bit values cut short yet."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise type_error(
+            f"{name} is a NumPy masked array, whose mask would be lost. Pass {name}.filled(0), and "
+            "the elements that take part as mask= where the function has it."
+        )
     if isinstance(value, jax.Array):
         array: Operand = value
     elif any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):

@@ -28,7 +28,7 @@ from jaxpool._src.planning import Plan, sliding_plan
 from jaxpool._src.staging import staged
 from jaxpool._src.static_args import Padding, PerAxis
 
-# The number of bands, and so the time, grows in step with p.
+# The number of bands, and so the time, grows in step with p. Rounding errors grow with 1 / p.
 _LARGEST_P = 1024
 _UNROLLED_BANDS = 4
 
@@ -165,7 +165,7 @@ def lp_pool(
 
     Args:
         x: Shape `(*batch, *spatial, C)`, or `(*batch, C, *spatial)` for channels first.
-        p: A static number above 0 and up to 1024, or `math.inf` for the largest `|x|`.
+        p: A static number from 1/1024 to 1024, or `math.inf` for the largest `|x|`.
         kernel_size: As in `max_pool`, like all the other arguments.
 
     Returns:
@@ -178,8 +178,10 @@ def lp_pool(
     x = as_input("x", x)
     require_real("x", x, "the norm is defined here for real numbers")
     p = args.real("p", p)
-    if not (0 < p <= _LARGEST_P or p == math.inf):
-        raise value_error(f"p={p:g} must be above 0 and at most {_LARGEST_P}, or math.inf.")
+    if not (1 / _LARGEST_P <= p <= _LARGEST_P or p == math.inf):
+        raise value_error(
+            f"p={p:g} must be positive, from 1/{_LARGEST_P} to {_LARGEST_P}, or math.inf."
+        )
     plan = sliding_plan(
         x, kernel_size, stride, padding, dilation, ceil_mode, layout, implementation
     )
