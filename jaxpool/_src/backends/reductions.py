@@ -55,6 +55,10 @@ def reduce_windows(x: Array, window: Window, combine: Combine, identity: Any) ->
             x = reduce_bins(x, dim, axis, combine, identity)
         elif isinstance(axis, Sliding) and axis.whole:
             whole.append(x.ndim + dim)
+        elif isinstance(axis, Sliding) and (axis.size, axis.out) == (1, 1):
+            # XLA takes a dilated window over one cell for a copy, even if its taps miss the cell.
+            hit = axis.low < axis.span and axis.low % axis.dilation == 0
+            x = x if hit else jnp.where(False, x, identity)
         elif isinstance(axis, Sliding):
             sliding[dim] = axis
     if whole:

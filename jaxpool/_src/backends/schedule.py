@@ -1,0 +1,146 @@
+"""Breaks a window into passes, so that neither time nor program size grows with its area."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from jaxpool._src.backends.passes import Gathers, Pass, Slices, Tiles, block_shifts
+from jaxpool._src.window import Bins, Sliding, Window
+
+# The most terms in one pass along one axis, and in one over all axes. With more, a further pass
+# measured faster than the extra reads. At stride 1 and going backward, each term costs as much as
+# the whole input, so fewer pay.
+_ALONG_AXIS = 8
+_AT_ONCE_STRIDED = 9
+_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Chain:
+    """`second` pools the output of `first`. A tap's number is `major * base + minor`."""
+
+    first: "Schedule"
+    second: "Schedule"
+    first_is_major: bool
+    base: int
+
+    @property
+    def major(self) -> "Schedule":
+        return self.first if self.first_is_major else self.second
+
+    @property
+    def cells(self) -> int:
+        minor = self.second if self.first_is_major else self.first
+        return (self.major.cells - 1) * self.base + minor.cells
+
+
+@dataclass(frozen=True)
+class Union:
+    """A window of `cells` taps, in parts. Each is keyed by the number of its first tap."""
+
+    parts: dict[int, "Schedule"]
+    cells: int
+
+
+Schedule: TypeAlias = Pass | Chain | Union
+
+
+def schedule(window: Window, *, backward: bool, overlap: bool) -> Schedule:
+    """The passes for `window`.
+
+    Args:
+        window: The geometry.
+        backward: Whether the passes will `unfold`, whose cost differs from that of `fold`.
+        overlap: Whether a cell may be met twice, which is harmless to a maximum but not to a sum.
+    """
+    axes = dict(zip(window.dims, window.axes, strict=True))
+    sliding = {dim: axis for dim, axis in axes.items() if isinstance(axis, Sliding)}
+    if len(sliding) == window.rank:
+        if _in_one_pass(list(sliding.values()), backward, window.channels_last):
+            return Slices(sliding)
+        if all(axis.whole and _tiles_win(window.dims[-1], overlap) for axis in sliding.values()):
+            return Tiles(sliding)
+    # The innermost axis comes last, on the smallest array, since it vectorises worst.
+    first, *others = (
+        Gathers(dim, axis)
+        if isinstance(axis, Bins)
+        else _along(dim, sliding[dim], backward, overlap)
+        for dim, axis in axes.items()
+        if axis != Sliding(axis.size, axis.size, 1)
+    )
+    for other in others:
+        first = Chain(first, other, first_is_major=True, base=other.cells)
+    return first
+
+
+def _in_one_pass(axes: list[Sliding], backward: bool, channels_last: bool) -> bool:
+    """Whether so few terms are needed that a pass for each axis would only add memory traffic."""
+    if backward:
+        return backward_terms(axes) <= _AT_ONCE
+    # Channels first, strided reads along the row are slow, and best left to a smaller array.
+    strided = channels_last and any(axis.stride > 1 for axis in axes)
+    return math.prod(axis.kernel for axis in axes) <= (_AT_ONCE_STRIDED if strided else _AT_ONCE)
+
+
+def backward_terms(axes: list[Sliding]) -> int:
+    """How many windows a cell would look at, to unfold all of `axes` in one pass."""
+    return math.prod(len(block_shifts(axis)) for axis in axes)
+
+
+def _tiles_win(dim: int, overlap: bool) -> bool:
+    """XLA's reductions beat slices for sums, but for maxima only along the innermost axis."""
+    return dim == -1 or not overlap
+
+
+def _taps(axis: Sliding, first: int, stop: int) -> Sliding:
+    return replace(axis, kernel=stop - first, low=axis.low - first * axis.dilation)
+
+
+def _along(dim: int, axis: Sliding, backward: bool, overlap: bool) -> Schedule:
+    """The passes for one axis: a long window becomes a window over the results of short ones."""
+    kernel, stride, dilation = axis.kernel, axis.stride, axis.dilation
+
+    def passes(part: Sliding) -> Schedule:
+        return _along(dim, part, backward, overlap)
+
+    if (len(block_shifts(axis)) if backward else kernel) <= _ALONG_AXIS:
+        return Slices({dim: axis})
+    # Taps that never leave the padding would only make the arrays in between longer.
+    first = min(max(0, -(((axis.out - 1) * stride - axis.low) // dilation)), kernel - 1)
+    stop = max(min(kernel, (axis.size - 1 + axis.low) // dilation + 1), first + 1)
+    if stop - first < kernel:
+        return Union({first: passes(_taps(axis, first, stop))}, kernel)
+
+    block = _block(axis)
+    count, rest = divmod(kernel, block)
+    side_by_side = dilation == 1 and (stride == kernel or axis.out == 1)
+    if side_by_side and (_tiles_win(dim, overlap) or (rest and axis.out > 1)):
+        return Tiles({dim: axis})
+    short, long = _factor(axis, block + rest * overlap, block, count)
+    chain = Chain(passes(short), passes(long), first_is_major=False, base=block)
+    if chain.cells == kernel:
+        return chain
+    return Union({0: chain, chain.cells: passes(_taps(axis, chain.cells, kernel))}, kernel)
+
+
+def _block(axis: Sliding) -> int:
+    """How many taps apart the short windows within a long one are."""
+    # If that is a whole number of strides, short windows are needed only once a stride.
+    aligned = axis.stride // math.gcd(axis.stride, axis.dilation)
+    if 1 < aligned <= axis.kernel // 2:
+        return aligned
+    even = (block for block in (4, 5, 6, 7, 8, 3) if axis.kernel % block == 0)
+    return next(even, min(math.isqrt(axis.kernel), 5))
+
+
+def _factor(axis: Sliding, length: int, block: int, count: int) -> tuple[Sliding, Sliding]:
+    """Short windows of `length` taps, and long ones that read `count` of them, `block` apart."""
+    dilation = axis.dilation
+    step = math.gcd(axis.stride if axis.out > 1 else 0, block * dilation)
+    long = Sliding(0, axis.out, count, max(axis.stride // step, 1), block * dilation // step)
+    needed = (long.out - 1) * long.stride + long.span
+    # Short windows that lie wholly in the padding are left out, as padding of the long ones.
+    skipped = max(0, -(((length - 1) * dilation - axis.low) // step))
+    kept = max(min(needed, (axis.size - 1 + axis.low) // step + 1) - skipped, 1)
+    short = Sliding(axis.size, kept, length, step, dilation, axis.low - skipped * step)
+    return short, replace(long, size=kept, low=skipped)

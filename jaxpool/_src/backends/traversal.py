@@ -1,0 +1,173 @@
+"""Runs a schedule of passes: reductions, winners, and the transposes of both."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._src.backends.passes import Monoid, Padded, Pass, Term
+from jaxpool._src.backends.schedule import Chain, Schedule, Union
+from jaxpool._src.dtypes import accumulator, lowest
+
+T = TypeVar("T")
+
+# A key is a tap's number, negated in a window that holds NaN, plus `_LOST` unless the tap holds the
+# maximum. The least key is then the first maximum, or the last NaN.
+MOST_KEYS = 2**28
+_LOST = np.array(2 * MOST_KEYS, np.int32)
+_LEAST = Monoid(lax.min, _LOST)
+
+
+def sums(dtype: Any) -> Monoid:
+    return Monoid(lax.add, np.zeros((), dtype))
+
+
+def maxima(dtype: Any) -> Monoid:
+    return Monoid(lax.max, lowest(dtype))
+
+
+def _no_tap(dtype: Any) -> np.ndarray:
+    return np.array(np.iinfo(dtype).max, dtype)
+
+
+def _penalty(value: Array, best: Array) -> Array:
+    return jnp.where((value == best) | (value != value), np.int32(0), _LOST)
+
+
+def _key(number: Any, penalty: Array, best: Array, inner: Array | None = None) -> Array:
+    """The key of a tap, which may itself be the winner `inner` of an earlier pass."""
+    number = jnp.asarray(number, np.int32)
+    if inner is not None:
+        number += inner.astype(np.int32)
+    key = penalty + jnp.where(best != best, -number, number)
+    return key if inner is None else jnp.where(inner == _no_tap(inner.dtype), _LOST, key)
+
+
+def _winner(key: Array, dtype: np.dtype) -> Array:
+    return jnp.where(key < MOST_KEYS, jnp.abs(key), np.int32(_no_tap(dtype))).astype(dtype)
+
+
+@dataclass(frozen=True)
+class Traversal:
+    """The traversals, for XLA's CPU compiler in this process or for any other."""
+
+    local_cpu: bool
+
+    def apart(self, compute: Callable[[], T]) -> T:
+        """Runs `compute` in loops of its own, so that later passes do not redo it for each tap."""
+        if not self.local_cpu:
+            return lax.optimization_barrier(compute())
+        # The CPU compiler fuses through barriers, but not into or out of a conditional.
+        traced = jax.jit(compute, inline=True)
+
+        def never() -> T:
+            return jax.tree.map(lambda y: jnp.zeros(y.shape, y.dtype), traced.eval_shape())
+
+        return lax.cond(lax.optimization_barrier(True), traced, never)
+
+    def reduce(self, passes: Schedule, x: Array, monoid: Monoid) -> Array:
+        """Combines the cells of each window, in the dtype of the monoid."""
+        if isinstance(passes, Chain):
+            first = self.apart(lambda: self.reduce(passes.first, x, monoid))
+            return self.reduce(passes.second, first, monoid)
+        if isinstance(passes, Union):
+            parts = [self.reduce(part, x, monoid) for part in passes.parts.values()]
+            return functools.reduce(monoid.combine, parts)
+        cells = Padded(x, monoid.identity.astype(x.dtype))
+        return passes.fold(lambda _, value: value.astype(monoid.identity.dtype), monoid, [cells])
+
+    def argmax(
+        self, passes: Schedule, found: Sequence[Array], dtype: np.dtype, weight: int, offset: int
+    ) -> tuple[Array, Array]:
+        """Each window's maximum and winner.
+
+        Args:
+            passes: The schedule.
+            found: The values, and then their winners if they come from earlier passes.
+            dtype: The dtype of winners.
+            weight: What one step in the tap numbers of `passes` adds to a winner.
+            offset: What their first tap adds.
+        """
+        if isinstance(passes, Chain):
+            weights = (weight * passes.base, weight)[:: 1 if passes.first_is_major else -1]
+            first = self.apart(lambda: self.argmax(passes.first, found, dtype, weights[0], offset))
+            return self.argmax(passes.second, first, dtype, weights[1], 0)
+        if isinstance(passes, Union):
+            # A maximum may overlap its short windows, so it never needs a second part.
+            [(skipped, part)] = passes.parts.items()
+            return self.argmax(part, found, dtype, weight, offset + skipped * weight)
+
+        def term(tap: Any, penalty: Array, *others: Array) -> Array:
+            *inner, best = others
+            return _key(tap * weight + offset, penalty, best, *inner)
+
+        x, *earlier = found
+        best = self.reduce(passes, x, maxima(x.dtype))
+        inputs = [Padded(x, _LOST, _penalty), *(Padded(y, _no_tap(dtype)) for y in earlier)]
+        return best, _winner(passes.fold(term, _LEAST, inputs, [best]), dtype)
+
+    def _unfold(
+        self, one: Pass, term: Term, monoid: Monoid, outputs: Sequence[Padded], dtype: Any
+    ) -> Array:
+        def blocks() -> Array:
+            return one.unfold(term, monoid, outputs).astype(dtype)
+
+        # Fused with the reshape that interleaves them, the blocks would not vectorise.
+        return one.merge(self.apart(blocks) if one.interleaves else blocks())
+
+    def spread(self, passes: Schedule, g: Array, scale: float, dtype: Any) -> Array:
+        """Adds each window's value, times `scale`, to all of its cells."""
+        wide = accumulator(g.dtype)
+        if isinstance(passes, Chain):
+            between = self.apart(lambda: self.spread(passes.second, g, scale, wide))
+            return self.spread(passes.first, between, 1, dtype)
+        if isinstance(passes, Union):
+            parts = [self.spread(part, g, scale, wide) for part in passes.parts.values()]
+            return functools.reduce(lax.add, parts).astype(dtype)
+
+        def term(tap: np.ndarray, value: Array) -> Array:
+            share = value.astype(wide) * scale
+            return share if (tap >= 0).all() else jnp.where(tap >= 0, share, 0)
+
+        return self._unfold(passes, term, sums(wide), [Padded(g, np.zeros((), g.dtype))], dtype)
+
+    def put(
+        self, passes: Schedule, g: Array, tap: Array, later: Sequence[Array], dtype: Any
+    ) -> list[Array]:
+        """Adds each window's value at its `tap`, and moves the digits in `later` along with it.
+
+        A chain is undone one pass at a time. All windows that reach a cell in between agree on the
+        digits that remain, since those belong to the winner of one short window.
+        """
+        wide, none = accumulator(g.dtype), _no_tap(tap.dtype)
+        if isinstance(passes, Chain):
+            first, second = self.apart(lambda: _digits(passes, tap))
+            moved = self.apart(lambda: self.put(passes.second, g, second, [first, *later], wide))
+            return self.put(passes.first, moved[0], moved[1], moved[2:], dtype)
+        if isinstance(passes, Union):
+            [(skipped, part)] = passes.parts.items()
+            return self.put(part, g, jnp.where(tap == none, none, tap - skipped), later, dtype)
+
+        def move(values: Array, monoid: Monoid, dtype: Any) -> Array:
+            def term(number: np.ndarray, value: Array, winner: Array) -> Array:
+                hit = winner.astype(np.int32) == number.astype(np.int32)
+                return jnp.where(hit, value.astype(monoid.identity.dtype), monoid.identity)
+
+            outputs = [Padded(values, monoid.identity.astype(values.dtype)), Padded(tap, none)]
+            return self._unfold(passes, term, monoid, outputs, dtype)
+
+        digits = [move(digit, Monoid(lax.min, none), tap.dtype) for digit in later]
+        return [move(g, sums(wide), dtype), *digits]
+
+
+def _digits(chain: Chain, tap: Array) -> tuple[Array, Array]:
+    """The tap numbers for the first and the second part of a chain."""
+    base, none = np.array(chain.base, tap.dtype), _no_tap(tap.dtype)
+    major = jnp.minimum(lax.div(tap, base), chain.major.cells - 1)
+    first, second = (major, tap - major * base)[:: 1 if chain.first_is_major else -1]
+    return first, jnp.where(tap == none, none, second)
