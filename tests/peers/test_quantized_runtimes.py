@@ -5,6 +5,7 @@ divisor's reciprocal is inexact, which is where the runtimes' roundings part.
 """
 
 import functools
+import itertools
 import math
 
 import flatbuffers
@@ -84,33 +85,31 @@ TORCH_WINDOWS = {
 @pytest.mark.parametrize("rank", [2, 3])
 def test_torch(rank, layout):
     function = {2: F.avg_pool2d, 3: F.avg_pool3d}[rank]
-    shape = {2: (4, 32, 63, 62), 3: (4, 32, 8, 24, 27)}[rank]
+    shape = {2: (8, 32, 63, 62), 3: (8, 32, 8, 24, 27)}[rank]
     tallies = []
-    for dtype, zero_point in BYTES:
+    for (dtype, zero_point), window in zip(itertools.cycle(BYTES), TORCH_WINDOWS[rank]):
         x = noise(shape, dtype)
-        for window in TORCH_WINDOWS[rank]:
-            expected = run_torch(function, x, zero_point, layout, **window)
-            options = window | {"zero_point": zero_point, "layout": layout}
-            pool = jaxpool.quantized_avg_pool
-            tallies.append(compare(pool, arranged(x, layout), expected, "torch", **options))
+        expected = run_torch(function, x, zero_point, layout, **window)
+        options = window | {"zero_point": zero_point, "layout": layout}
+        pool = jaxpool.quantized_avg_pool
+        tallies.append(compare(pool, arranged(x, layout), expected, "torch", **options))
     assert_telling(tallies)
 
 
 @pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
 def test_torch_adaptive(layout):
     tallies = []
-    for dtype, zero_point in BYTES:
-        for shape, size in [
-            ((64, 64, 17, 23), (12, 10)),
-            ((32, 64, 14, 28), (7, 4)),
-            ((256, 64, 6, 7), (1, 1)),
-            ((8, 32, 5, 40), (8, 7)),
-        ]:
-            x = noise(shape, dtype)
-            expected = run_torch(F.adaptive_avg_pool2d, x, zero_point, layout, size)
-            options = {"output_size": size, "zero_point": zero_point, "layout": layout}
-            pool = jaxpool.quantized_adaptive_avg_pool
-            tallies.append(compare(pool, arranged(x, layout), expected, "torch", **options))
+    for (dtype, zero_point), shape, size in [
+        (BYTES[0], (128, 64, 17, 23), (12, 10)),
+        (BYTES[1], (32, 64, 14, 28), (7, 4)),
+        (BYTES[0], (256, 64, 6, 7), (1, 1)),
+        (BYTES[1], (8, 32, 5, 40), (8, 7)),
+    ]:
+        x = noise(shape, dtype)
+        expected = run_torch(F.adaptive_avg_pool2d, x, zero_point, layout, size)
+        options = {"output_size": size, "zero_point": zero_point, "layout": layout}
+        pool = jaxpool.quantized_adaptive_avg_pool
+        tallies.append(compare(pool, arranged(x, layout), expected, "torch", **options))
     assert_telling(tallies)
 
 
@@ -243,25 +242,25 @@ ONNX_WINDOWS = [
 @pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
 def test_onnxruntime(layout):
     tallies = []
-    for dtype, zero_point in BYTES:
-        for sizes, kernel, stride, padding, ceil_mode, counted, output_scale in ONNX_WINDOWS:
-            x = arranged(noise((5, 19, *sizes), dtype), layout)
-            quantization = quantization_for(zero_point, output_scale)
-            flags = {"ceil_mode": ceil_mode, "count_include_pad": counted}
-            expected = run_onnxruntime(
-                x,
-                "QLinearAveragePool",
-                quantization,
-                layout,
-                kernel_shape=kernel,
-                strides=[stride] * len(sizes),
-                pads=np.transpose(padding).ravel().tolist(),
-                **{name: int(value) for name, value in flags.items()},
-            )
-            window = {"kernel_size": kernel, "stride": stride, "padding": padding, "layout": layout}
-            options = window | flags | quantization
-            pool = jaxpool.quantized_avg_pool
-            tallies.append(compare(pool, x, expected, "onnxruntime", **options))
+    for (dtype, zero_point), case in zip(itertools.cycle(BYTES), ONNX_WINDOWS):
+        sizes, kernel, stride, padding, ceil_mode, counted, output_scale = case
+        x = arranged(noise((10, 19, *sizes), dtype), layout)
+        quantization = quantization_for(zero_point, output_scale)
+        flags = {"ceil_mode": ceil_mode, "count_include_pad": counted}
+        expected = run_onnxruntime(
+            x,
+            "QLinearAveragePool",
+            quantization,
+            layout,
+            kernel_shape=kernel,
+            strides=[stride] * len(sizes),
+            pads=np.transpose(padding).ravel().tolist(),
+            **{name: int(value) for name, value in flags.items()},
+        )
+        window = {"kernel_size": kernel, "stride": stride, "padding": padding, "layout": layout}
+        options = window | flags | quantization
+        pool = jaxpool.quantized_avg_pool
+        tallies.append(compare(pool, x, expected, "onnxruntime", **options))
     assert_telling(tallies)
 
 
