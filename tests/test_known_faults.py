@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from comparison import Call, assert_same, check, evaluate
+from comparison import Call, assert_same, check, evaluate, lightly_optimized
 
 import jaxpool
 
@@ -71,7 +71,8 @@ def assert_case(case, values, indices, gradient):
 def test_written_result(case, implementation):
     call, ones = Call(case.name, np.ndim(case.x), case.options), np.ones_like(column(case.values))
     cotangent = ones if case.gradient else None
-    all_values, indices, gradient = evaluate(call, column(case.x), implementation, cotangent)
+    x = column(case.x)
+    all_values, indices, gradient = evaluate(call, x, implementation, cotangent, lightly_optimized)
     for values in all_values:
         assert_case(case, values, indices, gradient)
 

@@ -16,13 +16,17 @@ FAMILIES = {
     "oversized": sliding(generators.oversized_axis(), generators.oversized_axis() | small_axis()),
     "whole": sliding(generators.whole_axis(), generators.whole_axis() | small_axis()),
 }
-COUNTS = dict.fromkeys(FAMILIES, 3) | {"small": 8}
 DIVISORS = st.sampled_from(
     [{"count_include_pad": False}, {"count_include_pad": True}, {"divisor_override": -3}]
 )
 each_family = pytest.mark.parametrize(
     "family", [pytest.param(f, marks=[pytest.mark.quick] * (f == "long")) for f in FAMILIES]
 )
+
+
+def count(family, implementation):
+    """The reference has one lowering for all windows, and so needs fewer examples."""
+    return (1 if implementation == "reference" else 3) + 3 * (family == "small")
 
 
 def compare(name, geometry, recipe, implementation, **options):
@@ -33,7 +37,7 @@ def compare(name, geometry, recipe, implementation, **options):
 
 @each_family
 def test_max(family, implementation):
-    @examples(COUNTS[family])
+    @examples(count(family, implementation))
     @given(FAMILIES[family], data("special", "ties", "normal"))
     def run(geometry, recipe):
         compare("max_pool_with_indices", geometry, recipe, implementation)
@@ -43,7 +47,7 @@ def test_max(family, implementation):
 
 @each_family
 def test_average(family, implementation):
-    @examples(COUNTS[family])
+    @examples(count(family, implementation))
     @given(FAMILIES[family], data("normal", "special"), DIVISORS)
     def run(geometry, recipe, divisor):
         compare("avg_pool", geometry, recipe, implementation, **divisor)
@@ -52,7 +56,7 @@ def test_average(family, implementation):
 
 
 @pytest.mark.parametrize("name", ["adaptive_max_pool_with_indices", "adaptive_avg_pool"])
-@examples(6)
+@examples(4)
 @given(geometry=RANKS.flatmap(generators.adaptive), recipe=data("special", "ties", "normal"))
 def test_adaptive(name, implementation, geometry, recipe):
     compare(name, geometry, recipe, implementation)

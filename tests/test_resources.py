@@ -1,5 +1,7 @@
 """What a call costs: memory kept for the backward pass, temporary memory and program size."""
 
+import math
+
 import jax
 import numpy as np
 import pytest
@@ -67,7 +69,8 @@ def test_temporary_memory_is_within_three_inputs(window, name, implementation):
     shape = shape_of(sizes, layout, batch=(4,), channels=16)
     call = Call(name, len(sizes), options | {"layout": layout})
     memory = both_passes(call, implementation, shape).compile().memory_analysis()
-    assert memory.temp_size_in_bytes / (4 * np.prod(shape)) <= 3
+    inputs = memory.temp_size_in_bytes / (4 * math.prod(shape))
+    assert inputs <= 3
 
 
 @pytest.mark.parametrize("name", ["max_pool", "avg_pool"])

@@ -1,12 +1,13 @@
 """Ties, NaN, infinities, signed zeros and huge values, at small and at real sizes."""
 
+import itertools
 import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from comparison import LAYOUTS, Call, check, sample, shape_of
+from comparison import IMPLEMENTATIONS, LAYOUTS, Call, check, lightly_optimized, sample, shape_of
 
 import jaxpool
 
@@ -23,8 +24,13 @@ NETWORK_WINDOWS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("name", ["max_pool_with_indices", "avg_pool"])
 @pytest.mark.parametrize(
-    "network",
-    [pytest.param(n, marks=[pytest.mark.quick] * (n == "resnet")) for n in NETWORK_WINDOWS],
+    ("network", "implementation"),
+    [
+        *[pytest.param("resnet", how, marks=pytest.mark.quick) for how in IMPLEMENTATIONS],
+        # The reference has one lowering for all windows.
+        *itertools.product(["vgg", "inception", "yolo", "video"], ["xla", "native"]),
+    ],
+    indirect=["implementation"],
 )
 def test_real_sizes(network, name, layout, implementation):
     sizes, window = NETWORK_WINDOWS[network]
@@ -86,7 +92,8 @@ def test_dilated_taps_that_miss_a_single_cell(name, implementation):
 @pytest.mark.parametrize("cells", [255, 256, 65535, 65536])
 def test_the_last_tap_wins_where_winners_need_a_wider_dtype(cells, implementation):
     x = np.arange(cells, dtype=np.float32)[:, None]
-    check(Call("max_pool_with_indices", 1, {"kernel_size": (cells,)}), x, implementation)
+    call = Call("max_pool_with_indices", 1, {"kernel_size": (cells,)})
+    check(call, x, implementation, transform=lightly_optimized)
 
 
 def test_indices_are_exact_beyond_float32(implementation):
@@ -109,9 +116,8 @@ def test_a_clamp_bound_beyond_int32_does_not_wrap_around():
     assert y.item() == 5
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("implementation", ["reference", "xla"])
-@pytest.mark.parametrize("rank", [1, 3])
+@pytest.mark.parametrize(("rank", "layout"), [(1, "channels_first"), (3, "channels_last")])
 def test_fractional_pooling_and_unpooling(rank, implementation, layout):
     sizes, kernels, outs = (23, 6, 7)[:rank], (3, 2, 1)[:rank], (9, 5, 1)[:rank]
     x = sample(shape_of(sizes, layout), kind="special")

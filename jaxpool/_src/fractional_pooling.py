@@ -69,7 +69,7 @@ def _fractional_max_pool(
 
 def _as_key(key: Any) -> Array:
     dtype, shape = getattr(key, "dtype", None), getattr(key, "shape", None)
-    typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+    typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key)
     if not (shape == () if typed else dtype == np.uint32 and np.ndim(key) == 1):
         raise type_error(f"key must be one PRNG key, such as jax.random.key(0); got {key!r}.")
     return key

@@ -3,7 +3,7 @@
 import numbers
 import operator
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import jax
 import numpy as np
@@ -65,7 +65,7 @@ def integer(name: str, value: Any, *, minimum: int | None = None) -> int:
 
 def dimension(name: str, value: Any) -> int:
     """The size of an axis, which may be symbolic."""
-    return value if export.is_symbolic_dim(value) else integer(name, value, minimum=1)
+    return cast(int, value) if export.is_symbolic_dim(value) else integer(name, value, minimum=1)
 
 
 def real(name: str, value: Any) -> float:
