@@ -50,7 +50,7 @@ void sum(const Tile& tile) {
   }
   // Each cotangent has a divisor of its own, so they are divided before they are added.
   Pass copy;
-  copy.source = copy.target = tile.passes[0].source;
+  copy.source = copy.target = tile.source_shape;
   const auto divided = Scratch<Op>::hold(tile.workspace, Workspace::kDivided, copy.target);
   pool_directly<Op>(copy, operand_of<Op, T>(tile),
                     mean_of<float>(tile, {divided.data, divided.layout}, divisor), tile.workspace);

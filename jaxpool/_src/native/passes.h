@@ -468,9 +468,48 @@ void apply(const Pass& pass, const Source& source, const Sink& sink, Workspace& 
   }
 }
 
+// The layout of a grid with no gaps between its runs.
+inline Layout dense_layout(const Shape& shape) {
+  const Index row = shape.size[2] * shape.run;
+  return {0, 0, {shape.size[1] * row, row, shape.run}};
+}
+
+// Runs a tile's passes on its transposed items, from `held` to `result`.
+template <class Op>
+JAXPOOL_NOINLINE void pool_transposed_items(const Tile& tile, Scratch<Op> held,
+                                            Scratch<Op> result) {
+  const Index run = held.layout.stride[2] * tile.plan.channels;
+  for (int s = 0; s < tile.plan.step_count; ++s) {
+    Pass pass = tile.passes[s];
+    pass.source.batch = pass.target.batch = 1;
+    pass.source.run = pass.target.run = run;
+    if (s == 0) held.layout = dense_layout(pass.source);
+    result.layout = dense_layout(pass.target);
+    const bool is_last = s + 1 == tile.plan.step_count;
+    const auto next =
+        is_last ? result
+                : Scratch<Op>::hold(tile.workspace, Workspace::kStages + s % 2, pass.target);
+    pool_across_runs<Op>(pass, held, next, tile.workspace);
+    held = next;
+  }
+}
+
+// Small planes have rows too short to pay for their ends, so whole items become the channels.
+template <class Op, class Source, class Sink>
+void pool_items(const Tile& tile, const Source& source, const Sink& sink) {
+  const Shape &from = tile.source_shape, &to = tile.target_shape;
+  const auto before =
+      hold_columns<Op>(tile.workspace, Workspace::kTransposed, from.run, from.batch);
+  const auto after = hold_columns<Op>(tile.workspace, Workspace::kTransposed + 1, to.run, to.batch);
+  runs_to_lanes<Op>(source, from, {}, from.batch, before);
+  pool_transposed_items<Op>(tile, before, after);
+  lanes_to_runs<Op>(after, to, {}, to.batch, sink);
+}
+
 // Runs a tile's passes, each on the result of the one before.
 template <class Op, class Source, class Sink>
 void pool_in_steps(const Tile& tile, const Source& source, const Sink& sink) {
+  if (tile.plan.method == Method::kItems) return pool_items<Op>(tile, source, sink);
   Workspace& workspace = tile.workspace;
   const int last = tile.plan.step_count - 1;
   if (last == 0) return apply<Op>(tile.passes[0], source, sink, workspace);

@@ -7,6 +7,8 @@ namespace {
 constexpr Index kWideBytes = 64;
 // A scalar addition takes about as long as this many windows take to check for each lane.
 constexpr double kMostRoutedTaps = 16;
+// A block of transposed items of this size, with its results, still fits the second-level cache.
+constexpr double kMostItemElements = 512;
 // Waking a thread takes as long as moving about this much.
 constexpr double kThreadBytes = 256 << 10;
 
@@ -47,7 +49,8 @@ Divisor simplified_divisor(const Call& call) {
 
 // A scan combines each source twice and each target once, and has more to keep track of.
 bool should_scan(const Mapping& mapping) {
-  return mapping.taps_per_target() > 2 * mapping.sources_per_target() + 4;
+  constexpr double kScanOverhead = 4;  // In taps.
+  return mapping.taps_per_target() > 2 * mapping.sources_per_target() + kScanOverhead;
 }
 
 // Whether visiting every tap of the `axes` at once is cheaper than one pass for each axis.
@@ -106,11 +109,20 @@ Method choose_method(const Plan& plan) {
   const bool fills_a_vector = call.cells() * lane_bytes(call) >= kBlockBytes / kBlock;
   const bool commutes = call.operation == Operation::kSum || call.operation == Operation::kMax;
   if (whole && fills_a_vector && commutes && plan.channels == 1) return Method::kPlanes;
+  // With a stride, rows that fill a vector are faster than transposing all of the operand.
+  const Axis& width = call.axes[kWidth];
+  const bool suits_rows = fits_rows(plan) && width.stride > 1 && width.out >= 8;
+  double sizes = double(plan.channels), outs = sizes;
+  for (const Axis& axis : call.axes) {
+    sizes *= double(axis.size);
+    outs *= double(axis.out);
+  }
+  if (!suits_rows && std::max(sizes, outs) <= kMostItemElements) return Method::kItems;
   return fits_rows(plan) ? Method::kRows : Method::kSteps;
 }
 
 void choose_steps(Plan& plan) {
-  if (plan.method != Method::kSteps || plan.call.operation == Operation::kPut) {
+  if (!plan.takes_steps() || plan.call.operation == Operation::kPut) {
     // Loads along a row cost more than plain ones, so tall windows are first reduced to one row.
     constexpr unsigned kAll = (1u << kRank) - 1, kLast = 1u << kWidth;
     const bool is_tall = plan.call.axes[0].kernel * plan.call.axes[1].kernel > 3;
@@ -143,7 +155,9 @@ void choose_steps(Plan& plan) {
   }
 
   // A scan jumps about in memory, so it works only on scratch. A step with no axes is a copy.
-  const auto needs_copy = [&](Step step) { return step.scans && !transposes(plan, step); };
+  const auto needs_copy = [&](Step step) {
+    return step.scans && !transposes(plan, step) && plan.method != Method::kItems;
+  };
   if (steps.empty() || needs_copy(steps.front())) steps.insert(steps.begin(), Step{});
   if (needs_copy(steps.back())) steps.emplace_back();
   for (Step step : steps) plan.steps[plan.step_count++] = step;
@@ -235,6 +249,10 @@ void choose_tile_size(Plan& plan) {
   TileSize& size = plan.tile_size;
   for (int a = 0; a < kRank; ++a) size.targets[a] = plan.mappings[a].targets();
   size.channels = plan.channels;
+  if (plan.method == Method::kItems) {
+    size.batch = kBlockBytes / lane_bytes(plan.call);
+    return;
+  }
   size.batch = std::max<Index>(least_rows(plan) / (size.targets[0] * size.targets[1]), 1);
 
   // How many items of the batch a tile has room for.
@@ -268,6 +286,7 @@ Plan::Plan(const Call& call)
   // A scan has more to do for each block, so it needs longer runs to pay.
   narrow = channels * lane_bytes(call) < kWideBytes * (should_scan(mappings[kWidth]) ? 2 : 1);
   method = choose_method(*this);
+  if (method == Method::kItems) narrow = false;
   choose_steps(*this);
   choose_tile_size(*this);
 
@@ -284,7 +303,9 @@ Box Plan::box(Index tile) const {
   box.channels = take_part(tile, channels, tile_size.channels);
   for (int a = kRank - 1; a >= 0; --a) {
     box.targets[a] = take_part(tile, mappings[a].targets(), tile_size.targets[a]);
-    box.sources[a] = mappings[a].reach(box.targets[a]);
+    const bool whole_items = method == Method::kItems;
+    box.sources[a] =
+        whole_items ? Range{0, mappings[a].sources()} : mappings[a].reach(box.targets[a]);
   }
   box.batch = take_part(tile, batch, tile_size.batch);
   return box;

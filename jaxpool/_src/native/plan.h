@@ -29,6 +29,7 @@ struct Step {
 enum class Method {
   kSteps,    // One pass after another.
   kRows,     // Few channels, a small window and a common stride: no transposing.
+  kItems,    // Few channels and small planes: steps, on items transposed into channels.
   kPlanes,   // One channel, and one window that is the whole plane.
   kScatter,  // The backward pass of max, unless few windows share a cell and channels are many.
 };
@@ -55,6 +56,7 @@ struct Plan {
   explicit Plan(const Call& call);
 
   Box box(Index tile) const;
+  bool takes_steps() const { return method == Method::kSteps || method == Method::kItems; }
 
   const Call& call;
   Mapping mappings[kRank];
@@ -62,7 +64,7 @@ struct Plan {
   Index channels;
 
   // Whether there are too few channels to fill vectors. Vectors then lie along rows, and the width
-  // is pooled on a transposed copy.
+  // is pooled on a transposed copy. Method::kItems makes channels enough.
   bool narrow;
 
   // The call's divisor, as a fixed one if every window has the same.

@@ -94,7 +94,7 @@ Tile::Tile(const Plan& plan, Index index, Workspace& workspace)
       if (plan.steps[s].pools(a)) {
         Line& line = grid_axis(plan, a) == kRank ? pass.along : pass.lines[grid_axis(plan, a)];
         // The other methods work out the taps along a row for themselves.
-        if (a < kWidth || plan.method == Method::kSteps) {
+        if (a < kWidth || plan.takes_steps()) {
           line = {workspace.taps(plan, box, a), mapping.step(), mapping.period(),
                   std::uint32_t(weight), std::uint32_t(weight * mapping.tap_step())};
         }
@@ -104,19 +104,28 @@ Tile::Tile(const Plan& plan, Index index, Workspace& workspace)
     }
     pass.target = shape;
   }
+
+  source_shape = passes[0].source;
+  target_shape = shape;
+  if (plan.method == Method::kItems) {
+    source_shape = {shape.batch, {1, 1, 1}, source_layout.batch_stride};
+    target_shape = {shape.batch, {1, 1, 1}, target_layout.batch_stride};
+  }
 }
 
 Counts Tile::counts(Divisor::Kind kind, Workspace::Use use) const {
   const bool backward = plan.call.backward();
   const Range* windows = backward ? box.sources : box.targets;
-  const Shape& shape = backward ? passes[0].source : passes[plan.step_count - 1].target;
   // Going backward, a fixed divisor is applied to the targets.
-  const Shape& grid = kind == Divisor::kFixed ? passes[plan.step_count - 1].target : shape;
+  const bool on_sources = backward && kind != Divisor::kFixed;
+  const Shape& grid = on_sources ? passes[0].source : passes[plan.step_count - 1].target;
+  const Index run = (on_sources ? source_shape : target_shape).run;
 
-  const Index total = grid.size[0] + grid.size[1] + grid.size[2] + grid.run + kTablePadding;
-  float* tables[kRank + 1] = {workspace.hold<float>(use, total)};
-  tables[0][0] = 1;
-  repeat(tables[0], 1, total);
+  const Index total = grid.size[0] + grid.size[1] + grid.size[2] + run + kTablePadding + 1;
+  float* const one = workspace.hold<float>(use, total);
+  *one = 1;
+  repeat(one, 1, total);
+  float* tables[kRank + 1] = {one + 1};
   for (int a = 0; a < kRank; ++a) tables[a + 1] = tables[a] + grid.size[a];
 
   for (int a = 0; a < kRank && kind != Divisor::kFixed; ++a) {
@@ -131,12 +140,21 @@ Counts Tile::counts(Divisor::Kind kind, Workspace::Use use) const {
       entry = std::fill_n(entry, copies, float(std::max(axis.window(i, counted).count, least)));
     }
   }
-  return {{tables[0], tables[1], tables[2]}, tables[kRank]};
+  const Counts counts = {{tables[0], tables[1], tables[2]}, tables[kRank]};
+  if (plan.method != Method::kItems || kind == Divisor::kFixed) return counts;
+
+  // The run is a whole item, so it takes the factors of all axes.
+  float* entry = tables[kRank];
+  for (Position p; p.batch == 0; p.advance(grid)) {
+    const float count = tables[0][p.at[0]] * tables[1][p.at[1]] * tables[2][p.at[2]];
+    entry = std::fill_n(entry, plan.channels, count);
+  }
+  return {{one, one, one}, tables[kRank]};
 }
 
 Tile::ZeroPoints Tile::zero_points() const {
   const Array& array = plan.call.operands[1];
-  const Index run = passes[plan.step_count - 1].target.run;
+  const Index run = target_shape.run;
   const bool per_item = array.shape[0] > 1;
   const Index items = per_item ? box.batch.size() : 1;
   const Index period = array.shape[1] > 1 ? box.channels.size() : 1;

@@ -1,7 +1,8 @@
 // One tile, as the vector kernels see it: a grid of runs of contiguous elements.
 //
 // With many channels the grid is (batch, depth, height, width) and a run is a pixel's channels.
-// With few, the grid is (batch, 1, depth, height) and a run is a whole row.
+// With few, the grid is (batch, 1, depth, height) and a run is a whole row. For Method::kItems
+// the operand and the result are (batch, 1, 1, 1), and only the passes between have the first form.
 #pragma once
 
 #include <cstddef>
@@ -159,6 +160,8 @@ struct Tile {
   const Plan& plan;
   Workspace& workspace;
   Box box;
+  Shape source_shape;
+  Shape target_shape;
   Layout source_layout;
   Layout target_layout;
   Index operand_elements;
