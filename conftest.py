@@ -1,10 +1,13 @@
-"""Gives docstring examples the names that they use without importing them."""
+"""Set-up shared by the tests and by the examples in docstrings and in the manual."""
 
 import jax
 import jax.numpy as jnp
 import pytest
 
 import jaxpool
+
+# Sharding needs several devices. Everything else still runs on the default one.
+jax.config.update("jax_num_cpu_devices", 8)
 
 
 @pytest.fixture(autouse=True, scope="session")

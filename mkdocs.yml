@@ -39,7 +39,6 @@ plugins:
       handlers:
         python:
           options:
-            extensions: [docs/.build/examples.py]
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false

@@ -17,11 +17,12 @@ def kept_bytes(function, x):
 def both_passes(call, implementation, shape):
     pool, x = call.values_function(implementation), jax.ShapeDtypeStruct(shape, np.float32)
 
-    def run(x, cotangent):
+    # As in a model, the cotangent comes from the result, so one pass follows the other.
+    def run(x):
         y, pull_back = jax.vjp(pool, x)
-        return y, pull_back(cotangent)
+        return y, pull_back(y)
 
-    return jax.jit(run).lower(x, jax.eval_shape(pool, x))
+    return jax.jit(run).lower(x)
 
 
 IMAGES = jax.ShapeDtypeStruct((2, 300, 300, 3), np.float32)

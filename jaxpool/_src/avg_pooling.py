@@ -113,7 +113,7 @@ def avg_pool(
     Returns:
         An array with the layout of `x`, and its dtype; integers give the dtype of `jnp.mean`.
 
-    Example:
+    Examples:
         >>> x = jnp.arange(1.0, 7.0)[:, None]
         >>> jaxpool.avg_pool(x, (3,), stride=2, padding=1, ceil_mode=True)[:, 0].tolist()
         [1.0, 3.0, 5.0, 3.0]
@@ -144,7 +144,7 @@ def sum_pool(
 ) -> Array:
     """The sum of each sliding window, in the dtype of `jnp.sum`. Arguments are as in `max_pool`.
 
-    Example:
+    Examples:
         >>> jaxpool.sum_pool(jnp.arange(1, 6)[:, None], (2,), stride=1)[:, 0].tolist()
         [3, 5, 7, 9]
     """
@@ -173,7 +173,7 @@ def adaptive_avg_pool(
             keeps that axis as it is. It may be larger than the input.
         layout: As in `max_pool`, like `implementation`.
 
-    Example:
+    Examples:
         >>> jaxpool.adaptive_avg_pool(jnp.arange(1.0, 6.0)[:, None], (3,))[:, 0].tolist()
         [1.5, 3.0, 4.5]
     """
@@ -202,7 +202,7 @@ def global_avg_pool(
     Returns:
         Shape `(*batch, C)`, unless `keepdims`.
 
-    Example:
+    Examples:
         >>> x = jnp.array([[1.0], [3.0], [jnp.nan]])
         >>> jaxpool.global_avg_pool(x, mask=~jnp.isnan(x), layout="LC").tolist()
         [2.0]

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src.compat import is_static, surely_at_least
-from jaxpool._src.window import Anywhere, Axis, Bins, Divisor, Sliding, Window
+from jaxpool._src.window import Anywhere, Axis, Bins, Divisor, Shape, Sliding, Window
 
 
 def along(vector: Array, dim: int, ndim: int) -> Array:
@@ -29,21 +29,30 @@ def starts(axis: Sliding | Bins) -> Array:
     return lax.iota(np.int32, axis.out) * axis.stride - int32(axis.low)
 
 
-def _axis_counts(axis: Axis, padded: bool) -> Any:
-    """Each window's count of taps: a vector, or one size if they are all alike."""
+def _all_count_alike(axis: Axis, padded: bool) -> bool:
+    """Whether every tap of every window counts."""
+    if not isinstance(axis, Sliding):
+        return False
+    return (padded or axis.low == 0) and surely_at_least(axis.high * padded, axis.beyond)
+
+
+def _axis_counts(axis: Axis, dim: int, plane: Shape, padded: bool) -> Array:
+    """Each window's count of taps along one axis, in an array of shape `plane`."""
     assert not isinstance(axis, Anywhere)
+    if _all_count_alike(axis, padded):
+        return jnp.broadcast_to(int32(axis.kernel), plane)
     if isinstance(axis, Bins):
-        return jnp.asarray(axis.ends - axis.starts, np.int32)
-    low, high = (axis.low, axis.high) if padded else (0, 0)
-    if low == axis.low and surely_at_least(high, axis.beyond):
-        return axis.kernel
+        lengths = jnp.asarray(axis.ends - axis.starts, np.int32)
+        return jnp.broadcast_to(along(lengths, dim, len(plane)), plane)
+    # As vectors, the counts of like axes would be merged, and gathered if one axis is sharded.
+    first = lax.broadcasted_iota(np.int32, plane, len(plane) + dim) * axis.stride - int32(axis.low)
 
     def taps_before(position: int) -> Array:
         # Clipping first keeps the division non-negative and the sum below within int32.
-        distance = jnp.clip(int32(position) - starts(axis), 0, int32(axis.span))
+        distance = jnp.clip(int32(position) - first, 0, int32(axis.span))
         return jnp.where(distance > 0, lax.div(distance - 1, np.int32(axis.dilation)) + 1, 0)
 
-    return taps_before(axis.size + high) - taps_before(-low)
+    return taps_before(axis.size + axis.high * padded) - taps_before(-axis.low * padded)
 
 
 def counts(window: Window, ndim: int, *, padded: bool) -> Array:
@@ -51,12 +60,10 @@ def counts(window: Window, ndim: int, *, padded: bool) -> Array:
 
     It is an outer product: pooling an array of ones would be constant-folded, very slowly.
     """
-    factors = [int32(_axis_counts(axis, padded)) for axis in window.axes]
-    shaped = [
-        along(factor.reshape(-1), dim, ndim)
-        for factor, dim in zip(factors, window.dims, strict=True)
-    ]
-    return functools.reduce(jnp.multiply, shaped)
+    outs = tuple(1 if _all_count_alike(axis, padded) else axis.out for axis in window.axes)
+    plane = window.with_spatial((1,) * ndim, outs)
+    pairs = zip(window.axes, window.dims, strict=True)
+    return functools.reduce(jnp.multiply, [_axis_counts(*pair, plane, padded) for pair in pairs])
 
 
 def divisors(window: Window, divisor: Divisor, ndim: int) -> Array:
@@ -70,8 +77,8 @@ def uniform_divisor(window: Window, divisor: Divisor) -> int | None:
     """The divisor, if it is known to be the same number for every window."""
     if not isinstance(divisor, str):
         return divisor
-    factors = [_axis_counts(axis, divisor == "padded") for axis in window.axes]
-    return math.prod(factors) if is_static(*factors) else None
+    alike = all(_all_count_alike(axis, divisor == "padded") for axis in window.axes)
+    return window.cells if alike and is_static(window.cells) else None
 
 
 def plane_indices(winner: Array, window: Window) -> Array:

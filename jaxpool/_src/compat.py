@@ -22,7 +22,10 @@ _Inconclusive: type[Exception] = getattr(
 
 @dataclass(frozen=True)
 class Target:
-    """What a program is being compiled for, which is known only when it is lowered."""
+    """What a program is being compiled for, which is known only when it is lowered.
+
+    An exported program can be for several platforms; `cpu` says whether the CPU is among them.
+    """
 
     cpu: bool
     exported: bool
@@ -51,10 +54,8 @@ class Operation:
         primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
         primitive.def_abstract_eval(self._abstract_eval)
         batching.primitive_batchers[primitive] = self._batch
-        for platform in ("cpu", None):
-            rule = functools.partial(self._lowering, platform == "cpu")
-            # One module can hold the same call both partitioned and inside `shard_map`.
-            mlir.register_lowering(primitive, rule, platform=platform, cacheable=False)
+        # One module can hold the same call both partitioned and inside `shard_map`.
+        mlir.register_lowering(primitive, self._lowering, cacheable=False)
 
     def __call__(self, *operands: Array, **parameters: Any) -> Any:
         results = self._primitive.bind(*_vary_alike(operands), **parameters)
@@ -88,15 +89,17 @@ class Operation:
         results = self._primitive.bind(*_vary_alike(fronted), **parameters)
         return results, [0] * len(results)
 
-    def _lowering(self, cpu: bool, context: Any, *operands: Any, **parameters: Any) -> Any:
+    def _lowering(self, context: Any, *operands: Any, **parameters: Any) -> Any:
         module = context.module_context
-        target = Target(cpu, module.lowering_parameters.for_export, _is_partitioned(module))
+        platforms = context.platforms or module.platforms
+        exported = module.lowering_parameters.for_export or len(platforms) > 1
+        target = Target("cpu" in platforms, exported, _is_partitioned(module))
 
         def compute(*arrays: Array) -> list[Array]:
             return jax.tree.leaves(self._lower(self._name, target, *arrays, **parameters))
 
         # Back ends see plain arrays, so that their loops need no casts under `shard_map`.
-        plain = [jax.core.ShapedArray(x.shape, x.dtype) for x in context.avals_in]
+        plain = tuple(jax.core.ShapedArray(x.shape, x.dtype) for x in context.avals_in)
         return mlir.lower_fun(compute)(context.replace(avals_in=plain), *operands)
 
 
@@ -137,3 +140,11 @@ def surely_at_least(size: Any, bound: Any) -> bool:
         return bool(size >= bound)
     except _Inconclusive:
         return False
+
+
+def require_when_called(condition: Array, message: str) -> None:
+    """Makes an exported program check a condition on its symbolic sizes."""
+    # JAX has no public way to do this.
+    from jax._src.export.shape_poly import shape_assertion
+
+    shape_assertion(condition, error_message=message)

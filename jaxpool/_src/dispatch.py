@@ -1,7 +1,5 @@
 """Which back end serves an operation, and why the others do not."""
 
-import functools
-from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -87,9 +85,6 @@ def lower(operation: str, target: Target, *arrays: Array, plan: Plan, **options:
         choices.append(choice)
     backends = {"native": native, "xla": Xla(target), "reference": reference}
     backend: Any = backends[choice.implementation]
-    compute: Callable[..., Any]
     if operation == "quantized_mean" and backend is not native:
-        compute = functools.partial(integer_mean.quantized_mean, window_sum=backend.window_sum)
-    else:
-        compute = getattr(backend, operation)
-    return compute(*arrays, plan.window, **options)
+        backend, options = integer_mean, options | {"window_sum": backend.window_sum}
+    return getattr(backend, operation)(*arrays, plan.window, **options)

@@ -34,7 +34,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
         `function`, `operation`, `implementation` and `passed_over`, a dict of the other
         implementations and the reason against each.
 
-    Example:
+    Examples:
         >>> x = jnp.ones((8, 8, 3), jnp.int32)
         >>> [choice] = jaxpool.explain(jaxpool.max_pool2d, x, 2)
         >>> choice.implementation, sorted(choice.passed_over)
@@ -50,7 +50,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     traced = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, kinds)}
 
     def call(arrays: dict[int, Any]) -> Any:
-        args, kwargs = structure.unflatten(arrays.get(i, leaf) for i, leaf in enumerate(leaves))
+        args, kwargs = jax.tree.unflatten(structure, (dict(enumerate(leaves)) | arrays).values())
         return function(*args, **kwargs)
 
     choices: list[Choice] = []

@@ -142,7 +142,7 @@ def fractional_max_pool(
             order of the spatial axes.
         layout: As in `max_pool`, like `implementation`.
 
-    Example:
+    Examples:
         >>> x = jnp.arange(7)[:, None]
         >>> jaxpool.fractional_max_pool(x, 2, (4,), samples=0.5)[:, 0].tolist()
         [1, 3, 5, 6]
@@ -163,7 +163,7 @@ def fractional_max_pool_with_indices(
 ) -> tuple[Array, Array]:
     """The values of `fractional_max_pool`, with indices as in `max_pool_with_indices`.
 
-    Example:
+    Examples:
         >>> x = -jnp.arange(7)[:, None]
         >>> jaxpool.fractional_max_pool_with_indices(x, 2, (4,), samples=0.5)[1][:, 0].tolist()
         [0, 2, 4, 5]

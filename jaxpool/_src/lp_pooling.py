@@ -171,7 +171,7 @@ def lp_pool(
     Returns:
         An array with the layout of `x`, and its dtype; integers give the dtype of `jnp.mean`.
 
-    Example:
+    Examples:
         >>> jaxpool.lp_pool(jnp.array([[3.0], [-4.0]]), 2, (2,)).tolist()
         [[5.0]]
     """

@@ -79,7 +79,7 @@ def max_pool(
     Returns:
         An array with the layout and dtype of `x`, and the spatial shape given by `pooled_size`.
 
-    Example:
+    Examples:
         >>> x = jnp.arange(16).reshape(4, 4, 1)
         >>> jaxpool.max_pool(x, (3, 3), stride=2, ceil_mode=True)[..., 0].tolist()
         [[10, 11], [14, 15]]
@@ -111,7 +111,7 @@ def max_pool_with_indices(
         in its own spatial plane, or -1 if nothing competes. The first of equal maxima wins, or else
         the last NaN.
 
-    Example:
+    Examples:
         >>> x = jnp.array([[1.0], [3.0], [2.0], [0.0]])
         >>> values, indices = jaxpool.max_pool_with_indices(x, (2,))
         >>> values[:, 0].tolist(), indices[:, 0].tolist()
@@ -139,7 +139,7 @@ def min_pool(
 ) -> Array:
     """The minimum of each sliding window. Arguments and rules mirror those of `max_pool`.
 
-    Example:
+    Examples:
         >>> jaxpool.min_pool(jnp.array([[1], [3], [2], [0]]), (2,))[:, 0].tolist()
         [1, 0]
     """
@@ -160,7 +160,7 @@ def adaptive_max_pool(
 ) -> Array:
     """The maximum of each adaptive bin. Bins and arguments are as in `adaptive_avg_pool`.
 
-    Example:
+    Examples:
         >>> jaxpool.adaptive_max_pool(jnp.arange(1, 6)[:, None], (3,))[:, 0].tolist()
         [2, 4, 5]
     """
@@ -178,7 +178,7 @@ def adaptive_max_pool_with_indices(
 ) -> tuple[Array, Array]:
     """The values of `adaptive_max_pool`, with indices as in `max_pool_with_indices`.
 
-    Example:
+    Examples:
         >>> _, indices = jaxpool.adaptive_max_pool_with_indices(jnp.arange(1, 6)[:, None], (3,))
         >>> indices[:, 0].tolist()
         [1, 3, 4]
@@ -201,7 +201,7 @@ def global_max_pool(
 
     Unlike `jnp.max`, it gives the whole gradient to the first of equal maxima.
 
-    Example:
+    Examples:
         >>> jaxpool.global_max_pool(jnp.arange(8).reshape(2, 2, 2), layout="HWC").tolist()
         [6, 7]
     """

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from jaxpool._src import primitives
 from jaxpool._src.dtypes import lowest
@@ -54,16 +55,19 @@ def _values_and_winner(x: Array, mask: Array | None, plan: Plan) -> tuple[Array,
     )
 
 
-@_values_and_winner.defjvp
 def _values_and_winner_jvp(plan: Plan, primals: Any, tangents: Any) -> Any:
     values, winner = _values_and_winner(primals[0], primals[1], plan)
-    no_tangent = np.zeros(winner.shape, jax.dtypes.float0)
-    if not jnp.issubdtype(values.dtype, jnp.floating):
-        return (values, winner), (no_tangent, no_tangent)
-    return (values, winner), (primitives.take(tangents[0], winner, plan=plan), no_tangent)
+    # Unlike an array of zeros, a symbolic one has the right type under `shard_map`.
+    tangent, none = zero_from_primal((values, winner), symbolic_zeros=True)
+    if not isinstance(tangents[0], SymbolicZero) and jnp.issubdtype(values.dtype, jnp.floating):
+        tangent = primitives.take(tangents[0], winner, plan=plan)
+    return (values, winner), (tangent, none)
 
 
-@_values.defjvp
 def _values_jvp(plan: Plan, primals: Any, tangents: Any) -> Any:
     (values, _), (tangent, _) = _values_and_winner_jvp(plan, primals, tangents)
     return values, tangent
+
+
+_values_and_winner.defjvp(_values_and_winner_jvp, symbolic_zeros=True)
+_values.defjvp(_values_jvp, symbolic_zeros=True)

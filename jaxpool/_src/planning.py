@@ -216,7 +216,7 @@ def pooled_size(
         input_size: The input's spatial shape, without batch or channel axes.
         kernel_size: As in `max_pool`, like `stride`, `padding`, `dilation` and `ceil_mode`.
 
-    Example:
+    Examples:
         >>> jaxpool.pooled_size((112, 112), 3, stride=2, ceil_mode=True)
         (56, 56)
     """

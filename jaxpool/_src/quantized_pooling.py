@@ -13,7 +13,7 @@ from jaxpool._src.array_args import Operand
 from jaxpool._src.avg_pooling import as_divisor
 from jaxpool._src.caller import public, value_error
 from jaxpool._src.cells import int32
-from jaxpool._src.compat import is_static, surely_at_least
+from jaxpool._src.compat import is_static, require_when_called, surely_at_least
 from jaxpool._src.emulation import Arithmetic, Average
 from jaxpool._src.integers import Wide, rounded_quotient, saturate, wide_quotient
 from jaxpool._src.planning import Plan, adaptive_plan, sliding_plan
@@ -90,10 +90,7 @@ def _require_small_windows(x: Operand, plan: Plan) -> None:
     )
     if is_static(cells):
         raise error
-    # JAX has no public way to check symbolic sizes when an exported program is called.
-    from jax._src.export.shape_poly import shape_assertion
-
-    shape_assertion(int32(cells) < 2**bits, error_message=str(error))
+    require_when_called(int32(cells) < 2**bits, str(error))
 
 
 def _pool(
@@ -171,7 +168,7 @@ def quantized_avg_pool(
     Returns:
         An array with the layout and dtype of `x`, saturated to that dtype's range.
 
-    Example:
+    Examples:
         >>> x = jnp.array([[138], [138]], jnp.uint8)
         >>> jaxpool.quantized_avg_pool(x, (2,), padding=1, zero_point=128)[:, 0].tolist()
         [133, 133]
@@ -205,7 +202,7 @@ def quantized_adaptive_avg_pool(
     `output_size` is as in `adaptive_avg_pool`, and 1 gives global pooling. All other arguments, and
     the result, are as in `quantized_avg_pool`.
 
-    Example:
+    Examples:
         >>> x = jnp.array([[1], [2], [3], [4], [5]], jnp.int8)
         >>> jaxpool.quantized_adaptive_avg_pool(x, (3,), zero_point=0)[:, 0].tolist()
         [2, 3, 4]

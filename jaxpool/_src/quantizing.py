@@ -69,7 +69,7 @@ def quantize(x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, dtype: DType
         zero_point: The integer that stands for 0, likewise.
         dtype: `uint8`, `int8`, `int16` or `int32`.
 
-    Example:
+    Examples:
         >>> jaxpool.quantize(jnp.array([-1.0, 0.25, 0.75, 99.0]), 0.5, 128, jnp.uint8).tolist()
         [126, 128, 130, 255]
     """
@@ -93,7 +93,7 @@ def dequantize(x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike) -> Array:
         x: Quantized values of any shape: `uint8`, `int8`, `int16` or `int32`.
         scale: As in `quantize`, like `zero_point`.
 
-    Example:
+    Examples:
         >>> jaxpool.dequantize(jnp.array([126, 128, 255], jnp.uint8), 0.5, 128).tolist()
         [-1.0, 0.0, 63.5]
     """

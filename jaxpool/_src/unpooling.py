@@ -47,7 +47,7 @@ def max_unpool(
         output_size: The result's spatial shape, usually that of the array that was pooled.
         layout: As in `max_pool`, like `implementation`.
 
-    Example:
+    Examples:
         >>> values, indices = jaxpool.max_pool_with_indices(jnp.arange(1, 6)[:, None], (2,))
         >>> jaxpool.max_unpool(values, indices, output_size=(5,))[:, 0].tolist()
         [0, 2, 0, 4, 0]

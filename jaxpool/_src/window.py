@@ -7,7 +7,7 @@ may be a symbolic dimension, which supports arithmetic but often cannot be compa
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -149,7 +149,7 @@ class Window:
         return np.dtype(np.int32)
 
     @property
-    def no_winner(self) -> np.generic:
+    def no_winner(self) -> np.integer[Any]:
         return self.winner_dtype.type(np.iinfo(self.winner_dtype).max)
 
     def with_spatial(self, shape: Shape, spatial: Shape) -> Shape:

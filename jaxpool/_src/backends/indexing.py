@@ -15,7 +15,8 @@ from jaxpool._src.dtypes import accumulator
 from jaxpool._src.window import Shape, Window
 
 _GATHER = lax.GatherDimensionNumbers((), (0,), (0,))
-_SCATTER = lax.ScatterDimensionNumbers((), (0,), (0,))
+# Updates are windows of one cell, as XLA wants them; it would copy plain scalars into that form.
+_SCATTER = lax.ScatterDimensionNumbers((1,), (), (0,))
 
 
 def fits(shape: Shape, window: Window) -> bool:
@@ -52,4 +53,4 @@ def _scatter(scatter: Callable[..., Array], values: Array, winner: Array, window
     shape = window.with_spatial(values.shape, window.sizes)
     zeros = jnp.zeros(math.prod(shape), values.dtype)
     offsets = _offsets(winner, window).reshape(-1, 1)
-    return scatter(zeros, offsets, values.ravel(), _SCATTER, mode="drop").reshape(shape)
+    return scatter(zeros, offsets, values.reshape(-1, 1), _SCATTER, mode="drop").reshape(shape)

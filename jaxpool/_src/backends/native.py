@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxpool._src.backends import library
-from jaxpool._src.window import Anywhere, Axis, Divisor, Shape, Sliding, Window
+from jaxpool._src.window import Axis, Divisor, Shape, Sliding, Window
 
 # The kernels see every array as (batch, depth, height, width, channels).
 _RANK = 3
@@ -35,8 +35,6 @@ def refusal(operation: str, dtype: DTypeLike, window: Window) -> str | None:
         return f"the kernel serves {', '.join(_DTYPES[operation])}, and not {name}"
     if window.rank > _RANK:
         return f"the kernels serve up to {_RANK} spatial axes, and not {window.rank}"
-    if any(isinstance(axis, Anywhere) for axis in window.axes):
-        return "there is no kernel for reading or writing at given indices"
     loaded = library.load()
     return loaded if isinstance(loaded, str) else None
 

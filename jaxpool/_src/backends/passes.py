@@ -8,7 +8,7 @@ into that cell.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -62,9 +62,12 @@ class Padded(NamedTuple):
         lows = {dim: max(-part.start, 0) for dim, part in reach.items()}
         inside = {dim: range(low, low + x.shape[dim]) for dim, low in lows.items()}
         sizes = {dim: low + max(reach[dim].stop, x.shape[dim]) for dim, low in lows.items()}
-        padded = _embed(x, inside, _resized(x.shape, sizes), self.fill if self.test is None else 0)
+        fill = self.fill if self.test is None else np.zeros((), x.dtype)
+        # The copy is made of the bits, since XLA would widen bfloat16 to pad it.
+        bits = np.dtype(f"u{x.dtype.itemsize}") if x.dtype == jnp.bfloat16 else x.dtype
+        padded = _embed(x.view(bits), inside, _resized(x.shape, sizes), fill.view(bits))
         cells = {d: range(r.start + lows[d], r.stop + lows[d], r.step) for d, r in reads.items()}
-        values = self.read(_cut(padded, cells), outputs)
+        values = self.read(_cut(padded, cells).view(x.dtype), outputs)
         if self.test is None:
             return values
         is_real = _embed(_cut(jnp.ones(shape, bool), real), real, shape, False)
@@ -97,7 +100,7 @@ def _embed(x: Array, parts: dict[int, range], shape: Sequence[int], fill: Any) -
     """An array of `shape` that holds `x` at `parts`, and `fill` around it."""
     config = [(0, 0, 0)] * x.ndim
     for dim, part in parts.items():
-        config[dim] = (part.start, shape[dim] - part.stop, 0)
+        config[dim] = (part.start, shape[dim] - 1 - part[-1], part.step - 1)
     return lax.pad(x, np.asarray(fill, x.dtype), config) if any(map(any, config)) else x
 
 
@@ -148,21 +151,24 @@ class Slices:
         """Where the second half of each axis lies, once all are split in two."""
         return [dim - sum(other > dim for other in self.axes) for dim in self.axes]
 
+    def _reads(self) -> Iterator[dict[int, range]]:
+        """For each tap, the positions that it reads along each axis."""
+        firsts = [range(-a.low, a.span - a.low, a.dilation) for a in self.axes.values()]
+        for offsets in itertools.product(*firsts):
+            yield {
+                dim: range(offset, offset + axis.out * axis.stride, axis.stride)
+                for (dim, axis), offset in zip(self.axes.items(), offsets, strict=True)
+            }
+
     def fold(
         self, term: Term, monoid: Monoid, inputs: Sequence[Padded], outputs: Sequence[Array] = ()
     ) -> Array:
         """`term` gets the values of `inputs` at the tap, and those of `outputs` at the window."""
         reach = {dim: range(-a.low, a.size + a.beyond) for dim, a in self.axes.items()}
-        firsts = [range(-a.low, a.span - a.low, a.dilation) for a in self.axes.values()]
-        terms = []
-        for number, offsets in enumerate(itertools.product(*firsts)):
-            reads = {
-                dim: range(offset, offset + axis.out * axis.stride, axis.stride)
-                for (dim, axis), offset in zip(self.axes.items(), offsets, strict=True)
-            }
-            terms.append(
-                term(number, *(x.strided(reads, reach, outputs) for x in inputs), *outputs)
-            )
+        terms = [
+            term(number, *(x.strided(reads, reach, outputs) for x in inputs), *outputs)
+            for number, reads in enumerate(self._reads())
+        ]
         return functools.reduce(monoid.combine, terms)
 
     def unfold(self, term: Term, monoid: Monoid, outputs: Sequence[Padded]) -> Array:
@@ -199,6 +205,32 @@ class Slices:
         for dim in reversed(self.axes):
             blocks = lax.collapse(blocks, blocks.ndim + dim - 1, blocks.ndim + dim + 1)
         return _cut(blocks, {dim: range(axis.size) for dim, axis in self.axes.items()})
+
+
+@dataclass(frozen=True)
+class Shifts(Slices):
+    """`Slices` with no reshape, which the partitioner can only do for evenly divided axes."""
+
+    @property
+    def interleaves(self) -> bool:
+        return False
+
+    def unfold(self, term: Term, monoid: Monoid, outputs: Sequence[Padded]) -> Array:
+        """Moves each tap's terms to their cells with interior padding."""
+        sizes = {dim: axis.size for dim, axis in self.axes.items()}
+        shape = _resized(outputs[0].array.shape, sizes)
+        terms = []
+        for number, reads in enumerate(self._reads()):
+            # Negative padding would crop too, but it aborts the partitioner.
+            real = {dim: _within(part, sizes[dim]) for dim, part in reads.items()}
+            if all(real.values()):
+                value = term(np.array(number), *(_cut(y.array, real) for y in outputs))
+                cells = {dim: reads[dim][part.start : part.stop] for dim, part in real.items()}
+                terms.append(_embed(value, cells, shape, monoid.identity))
+        return functools.reduce(monoid.combine, terms or [jnp.full(shape, monoid.identity)])
+
+    def merge(self, blocks: Array) -> Array:
+        return blocks
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Breaks a window into passes, so that neither time nor program size grows with its area."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from jaxpool._src.backends.passes import Gathers, Pass, Slices, Tiles, block_shifts
+from jaxpool._src.backends.passes import Gathers, Pass, Shifts, Slices, Tiles, block_shifts
 from jaxpool._src.window import Bins, Sliding, Window
 
 # The most terms in one pass along one axis, and in one over all axes. With more, a further pass
@@ -45,82 +46,93 @@ class Union:
 Schedule: TypeAlias = Pass | Chain | Union
 
 
-def schedule(window: Window, *, backward: bool, overlap: bool) -> Schedule:
-    """The passes for `window`.
+@dataclass(frozen=True)
+class Scheduler:
+    """Makes schedules for one kind of traversal.
 
-    Args:
-        window: The geometry.
-        backward: Whether the passes will `unfold`, whose cost differs from that of `fold`.
+    Attributes:
+        local_cpu: Whether the passes are for XLA's CPU compiler, on one device.
+        backward: Whether they will `unfold`, whose cost differs from that of `fold`.
         overlap: Whether a cell may be met twice, which is harmless to a maximum but not to a sum.
+        widens: Whether arrays between passes would have a wider dtype than the input.
     """
-    axes = dict(zip(window.dims, window.axes, strict=True))
-    sliding = {dim: axis for dim, axis in axes.items() if isinstance(axis, Sliding)}
-    if len(sliding) == window.rank:
-        if _in_one_pass(list(sliding.values()), backward, window.channels_last):
-            return Slices(sliding)
-        if all(axis.whole and _tiles_win(window.dims[-1], overlap) for axis in sliding.values()):
-            return Tiles(sliding)
-    # The innermost axis comes last, on the smallest array, since it vectorises worst.
-    first, *others = (
-        Gathers(dim, axis)
-        if isinstance(axis, Bins)
-        else _along(dim, sliding[dim], backward, overlap)
-        for dim, axis in axes.items()
-        if axis != Sliding(axis.size, axis.size, 1)
-    )
-    for other in others:
-        first = Chain(first, other, first_is_major=True, base=other.cells)
-    return first
+
+    local_cpu: bool
+    backward: bool
+    overlap: bool
+    widens: bool = False
+
+    def __call__(self, window: Window) -> Schedule:
+        axes = dict(zip(window.dims, window.axes, strict=True))
+        sliding = {dim: axis for dim, axis in axes.items() if isinstance(axis, Sliding)}
+        if len(sliding) == window.rank:
+            if self._terms(sliding.values()) <= self._most_at_once(window):
+                return self._slices(sliding)
+            if all(axis.whole for axis in sliding.values()) and self._tiles_win(window.dims[-1]):
+                return Tiles(sliding)
+        # The innermost axis comes last, on the smallest array, since it vectorises worst.
+        first, *others = (
+            Gathers(dim, axis) if isinstance(axis, Bins) else self._along(dim, sliding[dim])
+            for dim, axis in axes.items()
+            if axis != Sliding(axis.size, axis.size, 1)
+        )
+        for other in others:
+            first = Chain(first, other, first_is_major=True, base=other.cells)
+        return first
+
+    def _slices(self, axes: dict[int, Sliding]) -> Slices:
+        return Slices(axes) if self.local_cpu else Shifts(axes)
+
+    def _terms(self, axes: Iterable[Sliding]) -> int:
+        """How many terms one pass over all of `axes` would combine."""
+        if self.backward and self.local_cpu:
+            return backward_terms(axes)
+        return math.prod(axis.kernel for axis in axes)
+
+    def _most_at_once(self, window: Window) -> int:
+        # Channels first, strided reads along the row are slow, and best left to a smaller array.
+        shrinks = window.channels_last and not self.backward and _is_strided(window)
+        return _AT_ONCE_STRIDED if shrinks or self.widens or not self.local_cpu else _AT_ONCE
+
+    def _tiles_win(self, dim: int) -> bool:
+        """On the CPU, reductions beat slices for sums, but for maxima only on the last axis."""
+        return dim == -1 or not self.overlap or not self.local_cpu
+
+    def _along(self, dim: int, axis: Sliding) -> Schedule:
+        """The passes for one axis: a long window is a window over the results of short ones."""
+        kernel, stride, dilation = axis.kernel, axis.stride, axis.dilation
+        if self._terms([axis]) <= _ALONG_AXIS:
+            return self._slices({dim: axis})
+        # Taps that never leave the padding would only make the arrays in between longer.
+        first = min(max(0, -(((axis.out - 1) * stride - axis.low) // dilation)), kernel - 1)
+        stop = max(min(kernel, (axis.size - 1 + axis.low) // dilation + 1), first + 1)
+        if stop - first < kernel:
+            return Union({first: self._along(dim, _taps(axis, first, stop))}, kernel)
+
+        block = _block(axis)
+        count, rest = divmod(kernel, block)
+        side_by_side = dilation == 1 and (axis.out == 1 or (stride == kernel and self.local_cpu))
+        if side_by_side and (self._tiles_win(dim) or (rest and axis.out > 1)):
+            return Tiles({dim: axis})
+        short, long = _factor(axis, block + rest * self.overlap, block, count)
+        chain = Chain(self._along(dim, short), self._along(dim, long), False, block)
+        if chain.cells == kernel:
+            return chain
+        remainder = self._along(dim, _taps(axis, chain.cells, kernel))
+        return Union({0: chain, chain.cells: remainder}, kernel)
 
 
-def _in_one_pass(axes: list[Sliding], backward: bool, channels_last: bool) -> bool:
-    """Whether so few terms are needed that a pass for each axis would only add memory traffic."""
-    if backward:
-        return backward_terms(axes) <= _AT_ONCE
-    # Channels first, strided reads along the row are slow, and best left to a smaller array.
-    strided = channels_last and any(axis.stride > 1 for axis in axes)
-    return math.prod(axis.kernel for axis in axes) <= (_AT_ONCE_STRIDED if strided else _AT_ONCE)
-
-
-def backward_terms(axes: list[Sliding]) -> int:
-    """How many windows a cell would look at, to unfold all of `axes` in one pass."""
+def backward_terms(axes: Iterable[Sliding]) -> int:
+    """How many windows a cell looks at, when `Slices` unfolds all of `axes` in one pass."""
     return math.prod(len(block_shifts(axis)) for axis in axes)
 
 
-def _tiles_win(dim: int, overlap: bool) -> bool:
-    """XLA's reductions beat slices for sums, but for maxima only along the innermost axis."""
-    return dim == -1 or not overlap
+def _is_strided(window: Window) -> bool:
+    return any(isinstance(axis, Sliding) and axis.stride > 1 for axis in window.axes)
 
 
 def _taps(axis: Sliding, first: int, stop: int) -> Sliding:
     return replace(axis, kernel=stop - first, low=axis.low - first * axis.dilation)
-
-
-def _along(dim: int, axis: Sliding, backward: bool, overlap: bool) -> Schedule:
-    """The passes for one axis: a long window becomes a window over the results of short ones."""
-    kernel, stride, dilation = axis.kernel, axis.stride, axis.dilation
-
-    def passes(part: Sliding) -> Schedule:
-        return _along(dim, part, backward, overlap)
-
-    if (len(block_shifts(axis)) if backward else kernel) <= _ALONG_AXIS:
-        return Slices({dim: axis})
-    # Taps that never leave the padding would only make the arrays in between longer.
-    first = min(max(0, -(((axis.out - 1) * stride - axis.low) // dilation)), kernel - 1)
-    stop = max(min(kernel, (axis.size - 1 + axis.low) // dilation + 1), first + 1)
-    if stop - first < kernel:
-        return Union({first: passes(_taps(axis, first, stop))}, kernel)
-
-    block = _block(axis)
-    count, rest = divmod(kernel, block)
-    side_by_side = dilation == 1 and (stride == kernel or axis.out == 1)
-    if side_by_side and (_tiles_win(dim, overlap) or (rest and axis.out > 1)):
-        return Tiles({dim: axis})
-    short, long = _factor(axis, block + rest * overlap, block, count)
-    chain = Chain(passes(short), passes(long), first_is_major=False, base=block)
-    if chain.cells == kernel:
-        return chain
-    return Union({0: chain, chain.cells: passes(_taps(axis, chain.cells, kernel))}, kernel)
 
 
 def _block(axis: Sliding) -> int:

@@ -1,4 +1,8 @@
-"""Runs a schedule of passes: reductions, winners, and the transposes of both."""
+"""Runs a schedule of passes: reductions, winners, and the transposes of both.
+
+Each traversal emits all passes but the last, and returns that one as a function. The caller either
+runs it apart, as the input of a further pass, or calls it, so that what follows fuses into it.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -70,20 +74,25 @@ class Traversal:
 
         return lax.cond(lax.optimization_barrier(True), traced, never)
 
-    def reduce(self, passes: Schedule, x: Array, monoid: Monoid) -> Array:
+    def reduce(self, passes: Schedule, x: Array, monoid: Monoid) -> Callable[[], Array]:
         """Combines the cells of each window, in the dtype of the monoid."""
         if isinstance(passes, Chain):
-            first = self.apart(lambda: self.reduce(passes.first, x, monoid))
+            first = self.apart(self.reduce(passes.first, x, monoid))
             return self.reduce(passes.second, first, monoid)
         if isinstance(passes, Union):
             parts = [self.reduce(part, x, monoid) for part in passes.parts.values()]
-            return functools.reduce(monoid.combine, parts)
-        cells = Padded(x, monoid.identity.astype(x.dtype))
-        return passes.fold(lambda _, value: value.astype(monoid.identity.dtype), monoid, [cells])
+            return lambda: functools.reduce(monoid.combine, [part() for part in parts])
+
+        # XLA would round a half-precision maximum after every tap, with conversions both ways.
+        dtype = monoid.identity.dtype
+        wide = accumulator(dtype) if jnp.issubdtype(dtype, jnp.floating) else dtype
+        widened = Monoid(monoid.combine, monoid.identity.astype(wide))
+        cells = [Padded(x, monoid.identity.astype(x.dtype))]
+        return lambda: passes.fold(lambda _, y: y.astype(wide), widened, cells).astype(dtype)
 
     def argmax(
         self, passes: Schedule, found: Sequence[Array], dtype: np.dtype, weight: int, offset: int
-    ) -> tuple[Array, Array]:
+    ) -> Callable[[], tuple[Array, Array]]:
         """Each window's maximum and winner.
 
         Args:
@@ -95,7 +104,7 @@ class Traversal:
         """
         if isinstance(passes, Chain):
             weights = (weight * passes.base, weight)[:: 1 if passes.first_is_major else -1]
-            first = self.apart(lambda: self.argmax(passes.first, found, dtype, weights[0], offset))
+            first = self.apart(self.argmax(passes.first, found, dtype, weights[0], offset))
             return self.argmax(passes.second, first, dtype, weights[1], 0)
         if isinstance(passes, Union):
             # A maximum may overlap its short windows, so it never needs a second part.
@@ -106,10 +115,13 @@ class Traversal:
             *inner, best = others
             return _key(tap * weight + offset, penalty, best, *inner)
 
-        x, *earlier = found
-        best = self.reduce(passes, x, maxima(x.dtype))
-        inputs = [Padded(x, _LOST, _penalty), *(Padded(y, _no_tap(dtype)) for y in earlier)]
-        return best, _winner(passes.fold(term, _LEAST, inputs, [best]), dtype)
+        def compute() -> tuple[Array, Array]:
+            x, *earlier = found
+            best = self.reduce(passes, x, maxima(x.dtype))()
+            inputs = [Padded(x, _LOST, _penalty), *(Padded(y, _no_tap(dtype)) for y in earlier)]
+            return best, _winner(passes.fold(term, _LEAST, inputs, [best]), dtype)
+
+        return compute
 
     def _unfold(
         self, one: Pass, term: Term, monoid: Monoid, outputs: Sequence[Padded], dtype: Any
@@ -120,25 +132,26 @@ class Traversal:
         # Fused with the reshape that interleaves them, the blocks would not vectorise.
         return one.merge(self.apart(blocks) if one.interleaves else blocks())
 
-    def spread(self, passes: Schedule, g: Array, scale: float, dtype: Any) -> Array:
+    def spread(self, passes: Schedule, g: Array, scale: float, dtype: Any) -> Callable[[], Array]:
         """Adds each window's value, times `scale`, to all of its cells."""
         wide = accumulator(g.dtype)
         if isinstance(passes, Chain):
-            between = self.apart(lambda: self.spread(passes.second, g, scale, wide))
+            between = self.apart(self.spread(passes.second, g, scale, wide))
             return self.spread(passes.first, between, 1, dtype)
         if isinstance(passes, Union):
             parts = [self.spread(part, g, scale, wide) for part in passes.parts.values()]
-            return functools.reduce(lax.add, parts).astype(dtype)
+            return lambda: functools.reduce(lax.add, [part() for part in parts]).astype(dtype)
 
         def term(tap: np.ndarray, value: Array) -> Array:
             share = value.astype(wide) * scale
             return share if (tap >= 0).all() else jnp.where(tap >= 0, share, 0)
 
-        return self._unfold(passes, term, sums(wide), [Padded(g, np.zeros((), g.dtype))], dtype)
+        outputs = [Padded(g, np.zeros((), g.dtype))]
+        return lambda: self._unfold(passes, term, sums(wide), outputs, dtype)
 
     def put(
         self, passes: Schedule, g: Array, tap: Array, later: Sequence[Array], dtype: Any
-    ) -> list[Array]:
+    ) -> Callable[[], list[Array]]:
         """Adds each window's value at its `tap`, and moves the digits in `later` along with it.
 
         A chain is undone one pass at a time. All windows that reach a cell in between agree on the
@@ -147,8 +160,8 @@ class Traversal:
         wide, none = accumulator(g.dtype), _no_tap(tap.dtype)
         if isinstance(passes, Chain):
             first, second = self.apart(lambda: _digits(passes, tap))
-            moved = self.apart(lambda: self.put(passes.second, g, second, [first, *later], wide))
-            return self.put(passes.first, moved[0], moved[1], moved[2:], dtype)
+            g, first, *rest = self.apart(self.put(passes.second, g, second, [first, *later], wide))
+            return self.put(passes.first, g, first, rest, dtype)
         if isinstance(passes, Union):
             [(skipped, part)] = passes.parts.items()
             return self.put(part, g, jnp.where(tap == none, none, tap - skipped), later, dtype)
@@ -161,8 +174,8 @@ class Traversal:
             outputs = [Padded(values, monoid.identity.astype(values.dtype)), Padded(tap, none)]
             return self._unfold(passes, term, monoid, outputs, dtype)
 
-        digits = [move(digit, Monoid(lax.min, none), tap.dtype) for digit in later]
-        return [move(g, sums(wide), dtype), *digits]
+        least = Monoid(lax.min, none)
+        return lambda: [move(g, sums(wide), dtype), *(move(d, least, tap.dtype) for d in later)]
 
 
 def _digits(chain: Chain, tap: Array) -> tuple[Array, Array]:

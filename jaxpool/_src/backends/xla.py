@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxpool._src.backends import indexing, reference
 from jaxpool._src.backends.passes import Monoid, Slices
 from jaxpool._src.backends.reductions import reduce_windows
-from jaxpool._src.backends.schedule import backward_terms, schedule
+from jaxpool._src.backends.schedule import Schedule, Scheduler, backward_terms
 from jaxpool._src.backends.traversal import MOST_KEYS, Traversal, maxima, sums
 from jaxpool._src.cells import divide, divisors, uniform_divisor
 from jaxpool._src.compat import Target, is_static
@@ -37,17 +37,21 @@ class Xla:
     def _traversal(self) -> Traversal:
         return Traversal(self.target.local_cpu)
 
+    def _schedule(self, window: Window, *, backward: bool, overlap: bool) -> Schedule:
+        return Scheduler(self.target.local_cpu, backward, overlap)(window)
+
     def fuses(self, window: Window) -> bool:
         """Whether the window takes one pass that reads each cell once, with no padded copy."""
         return all(
             isinstance(axis, Sliding) and axis.span <= axis.stride and axis.low == 0
             for axis in window.axes
-        ) and isinstance(schedule(window, backward=False, overlap=True), Slices)
+        ) and isinstance(self._schedule(window, backward=False, overlap=True), Slices)
 
     def _reduce(self, x: Array, window: Window, monoid: Monoid) -> Array:
         if self.target.local_cpu:
-            passes = schedule(window, backward=False, overlap=monoid.combine is lax.max)
-            return self._traversal.reduce(passes, x, monoid)
+            overlap, widens = monoid.combine is lax.max, monoid.identity.dtype != x.dtype
+            passes = Scheduler(True, backward=False, overlap=overlap, widens=widens)(window)
+            return self._traversal.reduce(passes, x, monoid)()
         x = x.astype(monoid.identity.dtype)
         for part in _by_axis(window):
             if self.target.cpu and monoid.combine is lax.max:
@@ -71,12 +75,12 @@ class Xla:
     def window_spread(self, g: Array, window: Window, divisor: Divisor) -> Array:
         if not _has_schedule(window):
             return reference.window_spread(g, window, divisor)
-        passes = schedule(window, backward=True, overlap=False)
+        passes = self._schedule(window, backward=True, overlap=False)
         if by := uniform_divisor(window, divisor):
-            return self._traversal.spread(passes, g, 1 / by, g.dtype)
+            return self._traversal.spread(passes, g, 1 / by, g.dtype)()
         wide = accumulator(g.dtype)
         shares = g.astype(wide) / divisors(window, divisor, g.ndim).astype(wide)
-        return self._traversal.spread(passes, shares, 1, g.dtype)
+        return self._traversal.spread(passes, shares, 1, g.dtype)()
 
     def window_max(self, x: Array, window: Window) -> Array:
         return self._reduce(x, window, maxima(x.dtype))
@@ -84,14 +88,17 @@ class Xla:
     def window_argmax(self, x: Array, window: Window) -> tuple[Array, Array]:
         if not _has_schedule(window):
             return reference.window_argmax(x, window)
-        passes = schedule(window, backward=False, overlap=True)
-        return self._traversal.argmax(passes, [x], window.winner_dtype, 1, 0)
+        passes = self._schedule(window, backward=False, overlap=True)
+        return self._traversal.argmax(passes, [x], window.winner_dtype, 1, 0)()
 
     def put(self, g: Array, winner: Array, window: Window) -> Array:
-        if not _has_schedule(window) or (self.target.local_cpu and _scatter_wins(window)):
+        if not _has_schedule(window):
             return self._indexing(g, window).put(g, winner, window)
-        passes = schedule(window, backward=True, overlap=True)
-        return self._traversal.put(passes, g, winner, [], g.dtype)[0]
+        if self.target.local_cpu and _scatter_wins(window):
+            # Apart, so that the arrays that found the winners are free before the offsets exist.
+            return self._traversal.apart(lambda: self._indexing(g, window).put(g, winner, window))
+        passes = self._schedule(window, backward=True, overlap=True)
+        return self._traversal.put(passes, g, winner, [], g.dtype)()[0]
 
     def take(self, x: Array, winner: Array, window: Window) -> Array:
         if not (self.target.partitioned and _has_schedule(window)):
