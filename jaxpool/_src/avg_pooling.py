@@ -12,7 +12,7 @@ from jaxpool._src import primitives
 from jaxpool._src import static_args as args
 from jaxpool._src.array_args import Operand, as_bounds, as_input, as_mask, require_real
 from jaxpool._src.caller import public
-from jaxpool._src.cells import counts, divide
+from jaxpool._src.cells import counts, divide, mask_planes
 from jaxpool._src.dtypes import accumulator, mean_dtype
 from jaxpool._src.planning import Plan, adaptive_plan, global_plan, sliding_plan
 from jaxpool._src.staging import staged
@@ -36,17 +36,16 @@ def _divided_sum(x: Array, mask: Array | None, plan: Plan, divisor: Divisor) -> 
         return lax.complex(*(_divided_sum(part, mask, plan, divisor) for part in (x.real, x.imag)))
     if mask is None:
         return primitives.window_sum(x, plan=plan, divisor=divisor)
-    kept = jnp.where(mask, x, np.zeros((), x.dtype))
-    if not isinstance(divisor, str):
-        return primitives.window_sum(kept, plan=plan.fused(), divisor=divisor)
-
     window, wide = plan.window, accumulator(x.dtype)
-    planes = jnp.broadcast_to(mask, window.with_spatial(mask.shape, window.sizes))
+    planes = mask_planes(mask, window)
+    if not isinstance(divisor, str):
+        return primitives.window_sum(x, planes, plan=plan.fused(), divisor=divisor)
+
     count = primitives.window_sum(planes.astype(wide), plan=plan, divisor=1)
     if divisor == "padded":
         padding = counts(window, x.ndim, padded=True) - counts(window, x.ndim, padded=False)
         count += padding.astype(wide)
-    total = primitives.window_sum(kept.astype(wide), plan=plan.fused(), divisor=1)
+    total = primitives.window_sum(x.astype(wide), planes, plan=plan.fused(), divisor=1)
     return divide(total, jnp.maximum(count, 1)).astype(x.dtype)
 
 

@@ -9,6 +9,16 @@ from typing import Any, NamedTuple, TypeVar, cast
 # A TypeVar rather than a ParamSpec: editors then show the real signature.
 F = TypeVar("F", bound=Callable[..., Any])
 
+# What Python says about a call written for another library, and how to write it here.
+_HABITS = {
+    "'return_indices'": "Indices come from the functions whose names end in _with_indices.",
+    "'strides'": "It is stride here, and defaults to kernel_size rather than to 1.",
+    "'window_shape'": "It is kernel_size here.",
+    "'pool_size'": "It is kernel_size here.",
+    "'data_format'": "It is layout here.",
+    " given": "The other arguments go by keyword.",
+}
+
 
 class Caller(NamedTuple):
     name: str
@@ -42,7 +52,10 @@ def _named(function: F, caller: Caller) -> F:
             # Python reports a wrong argument list under the name of the plain function.
             message = str(error)
             if message.startswith(f"{function.__name__}()"):
-                error.args = (caller.name + message.removeprefix(function.__name__),)
+                hints = [f". {hint}" for sign, hint in _HABITS.items() if sign in message]
+                error.args = (
+                    caller.name + message.removeprefix(function.__name__) + "".join(hints),
+                )
             raise
         finally:
             _current.reset(token)

@@ -102,3 +102,13 @@ def divide(total: Array, divisor: Array) -> Array:
     # XLA multiplies by the reciprocal of any divisor that it can see is broadcast.
     divisor = jnp.broadcast_to(divisor.astype(total.dtype), total.shape)
     return total / lax.optimization_barrier(divisor)
+
+
+def masked(x: Array, mask: Array | None, fill: Any) -> Array:
+    """`x`, with `fill` where `mask` is false."""
+    return x if mask is None else jnp.where(mask, x, np.asarray(fill, x.dtype))
+
+
+def mask_planes(mask: Array, window: Window) -> Array:
+    """A mask that can be pooled: only its spatial axes need their full size."""
+    return jnp.broadcast_to(mask, window.with_spatial(mask.shape, window.sizes))

@@ -1,5 +1,6 @@
 """Which back end serves an operation, and why the others do not."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,18 @@ from jax import Array
 
 from jaxpool._src.backends import integer_mean, native, reference
 from jaxpool._src.backends.xla import Xla
+from jaxpool._src.cells import masked
 from jaxpool._src.compat import Target
+from jaxpool._src.dtypes import lowest
 from jaxpool._src.planning import Plan
 from jaxpool._src.static_args import IMPLEMENTATIONS
 from jaxpool._src.window import Anywhere
+
+# Where a saved pass over the input outweighs a faster kernel, as measured with masks, min and Lp.
+_FUSING = ("window_sum", "window_spread", "window_max")
+_FUSED_CELLS = 27
+# The operations whose second operand is a mask, and what a masked cell stands for.
+_MASKED_AS: dict[str, Callable[[Any], Any]] = {"window_sum": lambda _: 0, "window_max": lowest}
 
 
 @dataclass(frozen=True)
@@ -70,7 +79,7 @@ def choose(operation: str, dtype: Any, plan: Plan, target: Target) -> Choice:
 
     plain = {"reference": "it is the plain definition, and is used only by name"}
     why_not = _native_refusal(operation, dtype, plan, target)
-    if not why_not and plan.fusible and Xla(target).fuses(plan.window):
+    if not why_not and plan.fusible and operation in _FUSING and plan.window.cells <= _FUSED_CELLS:
         why_not = "XLA fuses the elementwise work before this pass into it"
     why_not = why_not or native.slower(operation, dtype, plan.window)
     if why_not:
@@ -87,4 +96,10 @@ def lower(operation: str, target: Target, *arrays: Array, plan: Plan, **options:
     backend: Any = backends[choice.implementation]
     if operation == "quantized_mean" and backend is not native:
         backend, options = integer_mean, options | {"window_sum": backend.window_sum}
+    elif operation in _MASKED_AS and len(arrays) == 2:
+        x, mask = arrays
+        if choice.implementation == "xla":
+            arrays, options = (x,), options | {"mask": mask}
+        else:
+            arrays = (masked(x, mask, _MASKED_AS[operation](x.dtype)),)
     return getattr(backend, operation)(*arrays, plan.window, **options)

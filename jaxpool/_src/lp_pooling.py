@@ -139,7 +139,9 @@ def _lp_pool(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
     if mask is not None:
         x = jnp.where(mask, x, 0)
     if p < math.inf:
-        return _norm(x, p, dtype, plan.fused()).astype(dtype)
+        # The backward pass then keeps the input alone, rather than weights for every band.
+        norm = jax.checkpoint(lambda x: _norm(x, p, dtype, plan.fused()), prevent_cse=False)
+        return norm(x).astype(dtype)
     # `jnp.abs` has slope 1 at zero and -1 at NaN. An empty window's -inf becomes 0 at the end.
     largest = maximum(jnp.where(x == 0, 0, jnp.where(x < 0, -x, x)), None, plan.fused())
     return jnp.where(largest < 0, 0, largest).astype(dtype)

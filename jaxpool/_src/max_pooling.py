@@ -3,14 +3,13 @@
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpool._src.array_args import Operand, as_input, as_mask, is_float, require_real
 from jaxpool._src.caller import public
-from jaxpool._src.cells import plane_indices
-from jaxpool._src.maximum import maximum, maximum_and_winner
+from jaxpool._src.cells import masked, plane_indices
+from jaxpool._src.maximum import any_unmasked, maximum, maximum_and_winner
 from jaxpool._src.planning import Plan, adaptive_plan, global_plan, sliding_plan
 from jaxpool._src.staging import staged
 from jaxpool._src.static_args import OutputSize, Padding, PerAxis, flag
@@ -39,11 +38,7 @@ def _min_pool(x: Array, mask: Array | None, *, plan: Plan) -> Array:
     # Unlike negation, inverting the bits reverses the order of integers without overflow.
     mirror = jnp.negative if is_float(x.dtype) else jnp.invert
     values = mirror(maximum(mirror(x), mask, plan.fused()))
-    if mask is None:
-        return values
-    planes = jnp.broadcast_to(mask, plan.window.with_spatial(mask.shape, plan.window.sizes))
-    present = maximum(planes.astype(np.uint8), None, plan) > 0
-    return jnp.where(present, values, np.zeros((), x.dtype))
+    return values if mask is None else masked(values, any_unmasked(mask, plan), 0)
 
 
 @public

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src.cells import masked
 from jaxpool._src.compat import Operation
 from jaxpool._src.dispatch import lower
 from jaxpool._src.dtypes import sum_dtype
@@ -37,13 +38,14 @@ def _with_winner(x: Any, plan: Plan) -> _Types:
     return [(shape, dtype), (shape, plan.window.winner_dtype)]
 
 
-# (x, plan=, divisor=): each window's sum over its divisor. Integers take only the divisor 1.
+# (x, [mask], plan=, divisor=): each window's sum over its divisor, which for integers must be 1. A
+# mask drops cells from the sum alone, and has the full size along the spatial axes.
 window_sum = Operation("window_sum", _summed, lower)
 # (g, plan=, divisor=): gives each window's value, over its divisor, to all of its cells.
 window_spread = Operation("window_spread", _unpooled, lower)
-# (x, plan=): each window's maximum. It has no derivative; `maximum.py` adds that through `take`.
+# (x, [mask], plan=): each window's maximum. `maximum.py` gives it a derivative, through `take`.
 window_max = Operation("window_max", _pooled, lower)
-# (x, plan=): the same, and the tap that holds it (see `Window.winner_dtype`).
+# (x, plan=): the maximum, and the tap that holds it (see `Window.winner_dtype`).
 window_argmax = Operation("window_argmax", _with_winner, lower)
 # (x, winner, plan=): the value at each winner, or 0 where there is none.
 take = Operation("take", _pooled, lower)
@@ -66,7 +68,11 @@ def _take_for_last(g: Array, indices: Array, plan: Plan) -> Array:
     return take(g, jnp.where(stayed, indices, -1), plan=plan)
 
 
-window_sum.linear(transpose=window_spread)
+def _spread_to_unmasked(g: Array, mask: Array | None = None, **parameters: Any) -> Array:
+    return masked(window_spread(g, **parameters), mask, 0)
+
+
+window_sum.linear(transpose=_spread_to_unmasked)
 window_spread.linear(transpose=window_sum)
 take.linear(transpose=put)
 put.linear(transpose=take)

@@ -45,6 +45,9 @@ def slower(operation: str, dtype: DTypeLike, window: Window) -> str | None:
         isinstance(axis, Sliding) and axis.whole for axis in window.axes
     ):
         return "the gradient of a global sum is a broadcast, which XLA fuses into what follows"
+    # Up to 3×3, pure JAX sums and divides in 16 bits, and measured about twice as fast.
+    if operation == "quantized_mean" and window.cells <= 9:
+        return "XLA averages a window this small faster"
     return None
 
 

@@ -249,7 +249,7 @@ class Tiles(Slices):
         def tile(x: Array, fill: Any) -> Array:
             for dim, axis in self.axes.items():
                 x = resize(x, dim, axis.low, axis.out * axis.kernel, fill)
-            return x.reshape(shape)
+            return x.reshape(_split(x.shape, pairs))
 
         def tiled(x: Padded) -> Array:
             if x.test is None:

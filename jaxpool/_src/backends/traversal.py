@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.passes import Monoid, Padded, Pass, Term
+from jaxpool._src.backends.passes import Gathers, Monoid, Padded, Pass, Term
 from jaxpool._src.backends.schedule import Chain, Schedule, Union
+from jaxpool._src.cells import masked
 from jaxpool._src.dtypes import accumulator, lowest
 
 T = TypeVar("T")
@@ -74,21 +75,29 @@ class Traversal:
 
         return lax.cond(lax.optimization_barrier(True), traced, never)
 
-    def reduce(self, passes: Schedule, x: Array, monoid: Monoid) -> Callable[[], Array]:
-        """Combines the cells of each window, in the dtype of the monoid."""
+    def reduce(
+        self, passes: Schedule, x: Array, monoid: Monoid, mask: Array | None = None
+    ) -> Callable[[], Array]:
+        """Combines the unmasked cells of each window, in the dtype of the monoid."""
         if isinstance(passes, Chain):
-            first = self.apart(self.reduce(passes.first, x, monoid))
+            first = self.apart(self.reduce(passes.first, x, monoid, mask))
             return self.reduce(passes.second, first, monoid)
         if isinstance(passes, Union):
-            parts = [self.reduce(part, x, monoid) for part in passes.parts.values()]
+            parts = [self.reduce(part, x, monoid, mask) for part in passes.parts.values()]
             return lambda: functools.reduce(monoid.combine, [part() for part in parts])
 
         # XLA would round a half-precision maximum after every tap, with conversions both ways.
         dtype = monoid.identity.dtype
         wide = accumulator(dtype) if jnp.issubdtype(dtype, jnp.floating) else dtype
         widened = Monoid(monoid.combine, monoid.identity.astype(wide))
-        cells = [Padded(x, monoid.identity.astype(x.dtype))]
-        return lambda: passes.fold(lambda _, y: y.astype(wide), widened, cells).astype(dtype)
+        inputs = [Padded(x, monoid.identity.astype(x.dtype))]
+        if mask is not None:
+            inputs.append(Padded(mask, np.array(False)))
+
+        def term(_: Any, value: Array, kept: Array | None = None) -> Array:
+            return masked(value.astype(wide), kept, widened.identity)
+
+        return lambda: passes.fold(term, widened, inputs).astype(dtype)
 
     def argmax(
         self, passes: Schedule, found: Sequence[Array], dtype: np.dtype, weight: int, offset: int
@@ -117,7 +126,9 @@ class Traversal:
 
         def compute() -> tuple[Array, Array]:
             x, *earlier = found
-            best = self.reduce(passes, x, maxima(x.dtype))()
+            largest = self.reduce(passes, x, maxima(x.dtype))
+            # Gathers that two loops share would be written out.
+            best = self.apart(largest) if isinstance(passes, Gathers) else largest()
             inputs = [Padded(x, _LOST, _penalty), *(Padded(y, _no_tap(dtype)) for y in earlier)]
             return best, _winner(passes.fold(term, _LEAST, inputs, [best]), dtype)
 

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src.backends import indexing, reference
-from jaxpool._src.backends.passes import Monoid, Slices
+from jaxpool._src.backends.passes import Monoid
 from jaxpool._src.backends.reductions import reduce_windows
 from jaxpool._src.backends.schedule import Schedule, Scheduler, backward_terms
 from jaxpool._src.backends.traversal import MOST_KEYS, Traversal, maxima, sums
-from jaxpool._src.cells import divide, divisors, uniform_divisor
+from jaxpool._src.cells import divide, divisors, masked, uniform_divisor
 from jaxpool._src.compat import Target, is_static
 from jaxpool._src.dtypes import accumulator, sum_dtype
 from jaxpool._src.window import Anywhere, Divisor, Sliding, Window
@@ -40,19 +40,12 @@ class Xla:
     def _schedule(self, window: Window, *, backward: bool, overlap: bool) -> Schedule:
         return Scheduler(self.target.local_cpu, backward, overlap)(window)
 
-    def fuses(self, window: Window) -> bool:
-        """Whether the window takes one pass that reads each cell once, with no padded copy."""
-        return all(
-            isinstance(axis, Sliding) and axis.span <= axis.stride and axis.low == 0
-            for axis in window.axes
-        ) and isinstance(self._schedule(window, backward=False, overlap=True), Slices)
-
-    def _reduce(self, x: Array, window: Window, monoid: Monoid) -> Array:
+    def _reduce(self, x: Array, mask: Array | None, window: Window, monoid: Monoid) -> Array:
         if self.target.local_cpu:
             overlap, widens = monoid.combine is lax.max, monoid.identity.dtype != x.dtype
             passes = Scheduler(True, backward=False, overlap=overlap, widens=widens)(window)
-            return self._traversal.reduce(passes, x, monoid)()
-        x = x.astype(monoid.identity.dtype)
+            return self._traversal.reduce(passes, x, monoid, mask)()
+        x = masked(x.astype(monoid.identity.dtype), mask, monoid.identity)
         for part in _by_axis(window):
             if self.target.cpu and monoid.combine is lax.max:
                 x = reference.window_max(x, part)  # It restores the NaNs that the CPU drops.
@@ -60,8 +53,10 @@ class Xla:
                 x = reduce_windows(x, part, *monoid)
         return x
 
-    def window_sum(self, x: Array, window: Window, divisor: Divisor) -> Array:
-        total = self._reduce(x, window, sums(_narrowest_sum(x.dtype, window)))
+    def window_sum(
+        self, x: Array, window: Window, divisor: Divisor, mask: Array | None = None
+    ) -> Array:
+        total = self._reduce(x, mask, window, sums(_narrowest_sum(x.dtype, window)))
         by = uniform_divisor(window, divisor)
         if by is not None and abs(by).bit_count() == 1:
             total = total if by == 1 else total * (1 / by)
@@ -82,21 +77,19 @@ class Xla:
         shares = g.astype(wide) / divisors(window, divisor, g.ndim).astype(wide)
         return self._traversal.spread(passes, shares, 1, g.dtype)()
 
-    def window_max(self, x: Array, window: Window) -> Array:
-        return self._reduce(x, window, maxima(x.dtype))
+    def window_max(self, x: Array, window: Window, mask: Array | None = None) -> Array:
+        return self._reduce(x, mask, window, maxima(x.dtype))
 
     def window_argmax(self, x: Array, window: Window) -> tuple[Array, Array]:
         if not _has_schedule(window):
             return reference.window_argmax(x, window)
         passes = self._schedule(window, backward=False, overlap=True)
-        return self._traversal.argmax(passes, [x], window.winner_dtype, 1, 0)()
+        # Apart, or the backward pass would find each winner again for every cell of its window.
+        return self._traversal.apart(self._traversal.argmax(passes, [x], window.winner_dtype, 1, 0))
 
     def put(self, g: Array, winner: Array, window: Window) -> Array:
-        if not _has_schedule(window):
+        if not _has_schedule(window) or (self.target.local_cpu and _scatter_wins(window)):
             return self._indexing(g, window).put(g, winner, window)
-        if self.target.local_cpu and _scatter_wins(window):
-            # Apart, so that the arrays that found the winners are free before the offsets exist.
-            return self._traversal.apart(lambda: self._indexing(g, window).put(g, winner, window))
         passes = self._schedule(window, backward=True, overlap=True)
         return self._traversal.put(passes, g, winner, [], g.dtype)()[0]
 

@@ -1,0 +1,44 @@
+# Every target sets up what it needs in $(VENV), with jaxpool installed from this checkout.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+JOBS ?= 2
+
+KERNELS := $(wildcard jaxpool/_src/native/*.cc jaxpool/_src/native/*.h)
+PYTEST := $(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal
+
+.PHONY: demo test test-peers bench lint docs notebooks
+
+demo: $(VENV)/.demo
+	$(BIN)/python -m examples.demo $(if $(IMAGE),"$(IMAGE)")
+
+test: $(VENV)/.test
+	$(PYTEST) --ignore tests/peers $(ARGS)
+
+test-peers: $(VENV)/.dev
+	$(PYTEST) tests/peers $(ARGS)
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ROWS) $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build --strict
+
+notebooks: $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute --inplace notebooks/*.ipynb
+
+$(VENV)/.jaxpool: pyproject.toml setup.py $(KERNELS)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q "pip>=25.1"
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+# Dependency groups install without building the kernels again.
+$(addprefix $(VENV)/.,demo test bench dev): $(VENV)/.%: $(VENV)/.jaxpool
+	$(BIN)/python -m pip install -q --group $*
+	touch $@
