@@ -294,11 +294,11 @@ def test_the_kernels_say_why_they_cannot_serve(x, kernel, says, native):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: jaxpool.max_pool2d(x, 2, return_indices=True), "max_pool2d.*_with_indices"),
-        (lambda x: jaxpool.avg_pool2d(x, 2, strides=1), "avg_pool2d.*It is stride here"),
-        (lambda x: jaxpool.max_pool2d(x, window_shape=(2, 2)), "It is kernel_size here"),
-        (lambda x: jaxpool.max_pool2d(x, 3, 2, 1, 2), "max_pool2d.*go by keyword"),
-        (lambda x: jaxpool.max_unpool2d(x, x, 2), "max_unpool2d.*go by keyword"),
+        (lambda x: jp.max_pool2d(x, 2, return_indices=True), "max_pool2d.*_with_indices"),
+        (lambda x: jp.avg_pool2d(x, 2, strides=1), "avg_pool2d.*It is stride here"),
+        (lambda x: jp.max_pool2d(x, window_shape=(2, 2)), "It is kernel_size here"),
+        (lambda x: jp.max_pool2d(x, 3, 2, 1, 2), "max_pool2d.*go by keyword"),
+        (lambda x: jp.max_unpool2d(x, x, 2), "max_unpool2d.*go by keyword"),
     ],
 )
 def test_the_habits_of_other_libraries_get_a_hint(call, message):

@@ -144,7 +144,7 @@ def quantized_avg_pool(
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
-    """The average of each sliding window of quantized integers, with halves rounded to even.
+    """The average of each sliding window of quantized integers.
 
     An integer `q` stands for `scale * (q - zero_point)`, and padding for the real value 0. Without
     `output_scale` and `emulate` the result is exact. Scales, zero points and bounds are scalars, or
