@@ -147,8 +147,9 @@ def quantized_avg_pool(
     """The average of each sliding window of quantized integers.
 
     An integer `q` stands for `scale * (q - zero_point)`, and padding for the real value 0. Without
-    `output_scale` and `emulate` the result is exact. Scales, zero points and bounds are scalars, or
-    have one value for each channel or example.
+    `output_scale` and `emulate` the result is exact, and a tie goes to an even number of steps from
+    the zero point. Scales, zero points and bounds are scalars, or have one value for each channel
+    or example.
 
     Args:
         x: `uint8`, `int8`, `int16` or `int32`, with the shape that `avg_pool` takes.
