@@ -298,7 +298,7 @@ def test_the_kernels_say_why_they_cannot_serve(x, kernel, says, native):
         (lambda x: jp.avg_pool2d(x, 2, strides=1), "avg_pool2d.*It is stride here"),
         (lambda x: jp.max_pool2d(x, window_shape=(2, 2)), "It is kernel_size here"),
         (lambda x: jp.max_pool2d(x, 3, 2, 1, 2), "max_pool2d.*go by keyword"),
-        (lambda x: jp.max_unpool2d(x, x, 2), "max_unpool2d.*go by keyword"),
+        (lambda x: jp.max_unpool2d(x, x, 2), "max_unpool2d.*output_size=.*no window"),
     ],
 )
 def test_the_habits_of_other_libraries_get_a_hint(call, message):

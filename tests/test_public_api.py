@@ -72,7 +72,7 @@ def test_signature_name_and_pickle(name):
     bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
     assert str(bare) == f"({SIGNATURES[name]})"
     assert (function.__module__, function.__name__) == ("jaxpool", name)
-    assert "Example:" in function.__doc__
+    assert "Examples:" in function.__doc__
     assert pickle.loads(pickle.dumps(function)) is function
 
 

@@ -84,3 +84,17 @@ def test_program_size_does_not_follow_the_window(stride, name, implementation):
         return both_passes(call, implementation, (2, 50000, 4)).as_text().count("\n")
 
     assert lines(10000) <= 2 * lines(100)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shape"),
+    [
+        ("adaptive_avg_pool", {"output_size": (1001, 2)}, (1, 2, 1001, 4)),
+        ("adaptive_max_pool", {"output_size": (1001, 2)}, (1, 2, 1001, 4)),
+        ("avg_pool", {"kernel_size": (1, 1), "stride": 2000, "padding": 2000}, (4, 32, 32, 4)),
+        ("avg_pool", {"kernel_size": (2**24, 1), "stride": 1, "padding": "SAME"}, (4, 8, 32, 4)),
+    ],
+)
+def test_lopsided_windows_take_memory_by_the_input(name, options, shape):
+    memory = both_passes(Call(name, 2, options), "xla", shape).compile().memory_analysis()
+    assert memory.temp_size_in_bytes <= 3 * 4 * math.prod(shape)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import random
 import re
 
 import jax
@@ -83,13 +84,39 @@ def test_an_output_that_does_not_divide_evenly_still_exchanges_only_halos(call):
     assert used == {"collective-permute"}
 
 
-def test_forward_mode_exchanges_only_halos():
-    def slope(x):
-        return jax.jvp(CALLS["max"], (x,), (x * x,))[1]
+@pytest.mark.parametrize("name", ["max", "max-long", "adaptive-max"])
+def test_forward_mode_and_second_order(name):
+    def slopes(x):
+        return jax.jvp(training_step(CALLS[name]), (x,), (x * x,))[1]
 
-    got, used = run(slope, sharded(image(), AxisType.Auto, BY_POSITION))
-    assert_same(got, slope(image()))
-    assert used == {"collective-permute"}
+    got, used = run(slopes, sharded(image(), AxisType.Auto, BY_POSITION))
+    assert_same(got, jax.jit(slopes)(image()))
+    assert name not in SLIDING or used == {"collective-permute"}
+
+
+def short_shards():
+    """Windows with padding, strides and gaps that are as long as a shard, or longer."""
+    # In these two, a tap is real in one window only.
+    yield 8, 2, 9, (2, 1), 1
+    yield 16, 5, 3, (0, 11), 5
+    choose = random.Random(0).choice
+    for _ in range(16):
+        size, kernel, dilation = choose([4, 8, 20]), choose([2, 3, 5, 12]), choose([1, 1, 2, 5])
+        low = choose([0, 1, 5])
+        high = max(choose([0, 2, 11]), dilation * (kernel - 1) + 1 - size - low)
+        yield size, kernel, choose([1, 2, 3, 7]), (low, high), dilation
+
+
+@pytest.mark.parametrize(("size", "kernel", "stride", "padding", "dilation"), list(short_shards()))
+def test_short_shards(size, kernel, stride, padding, dilation):
+    window = {"stride": stride, "padding": [padding], "dilation": dilation, "ceil_mode": True}
+    pools = [
+        functools.partial(f, kernel_size=kernel, **window)
+        for f in (jaxpool.max_pool1d, jaxpool.avg_pool1d)
+    ]
+    steps = jax.jit(lambda x: [training_step(pool)(x) for pool in pools])
+    x = np.random.default_rng(0).permutation(2 * size).reshape(1, size, 2).astype(np.float32)
+    assert_same(steps(sharded(x, AxisType.Auto, P(None, "a"))), steps(x))
 
 
 @axis_types
@@ -189,9 +216,9 @@ def test_memory_on_each_device_falls_with_their_number():
     from examples import sharded_volume
 
     shape = (1, 128, 32, 32, 4)
-    one, eight = (sharded_volume.bytes_per_device(shape, count) for count in (1, 8))
-    assert one >= 2 * math.prod(shape) * 4
-    assert eight < one / 4
+    two, eight = (sharded_volume.bytes_per_device(shape, count) for count in (2, 8))
+    assert two >= math.prod(shape) * 4
+    assert eight < two / 3
 
 
 def test_the_example_runs(tmp_path, capsys):

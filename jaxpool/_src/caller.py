@@ -16,6 +16,10 @@ _HABITS = {
     "'window_shape'": "It is kernel_size here.",
     "'pool_size'": "It is kernel_size here.",
     "'data_format'": "It is layout here.",
+    "'input'": "It is x here.",
+    "'norm_type'": "It is p here.",
+    "'output_ratio'": "Pass output_size instead.",
+    "max_unpool()": "It takes (values, indices, output_size=...), and no window.",
     " given": "The other arguments go by keyword.",
 }
 

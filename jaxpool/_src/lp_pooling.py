@@ -22,6 +22,7 @@ from jaxpool._src import primitives
 from jaxpool._src import static_args as args
 from jaxpool._src.array_args import as_input, as_mask, require_real
 from jaxpool._src.caller import public, value_error
+from jaxpool._src.cells import masked
 from jaxpool._src.dtypes import accumulator, mean_dtype
 from jaxpool._src.maximum import maximum
 from jaxpool._src.planning import Plan, sliding_plan
@@ -135,9 +136,7 @@ def _norm_jvp(p: float, dtype: np.dtype, plan: Plan, primals: Any, tangents: Any
 @staged
 def _lp_pool(x: Array, mask: Array | None, *, plan: Plan, p: float) -> Array:
     dtype = mean_dtype(x.dtype)
-    x = x.astype(accumulator(dtype))
-    if mask is not None:
-        x = jnp.where(mask, x, 0)
+    x = masked(x.astype(accumulator(dtype)), mask, 0)
     if p < math.inf:
         # The backward pass then keeps the input alone, rather than weights for every band.
         norm = jax.checkpoint(lambda x: _norm(x, p, dtype, plan.fused()), prevent_cse=False)

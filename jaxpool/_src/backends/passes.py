@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.reductions import Combine, resize
+from jaxpool._src.backends.reductions import Combine, resize, with_nans
 from jaxpool._src.window import Bins, Sliding
 
 # Called with the tap's number (or an array of them), and then the arrays' values at that tap.
@@ -82,17 +82,21 @@ class Monoid(NamedTuple):
 
     def over(self, terms: Array, dims: Sequence[int]) -> Array:
         result = lax.reduce(terms, self.identity, self.combine, dims)
-        if self.combine is not lax.max or not jnp.issubdtype(terms.dtype, jnp.floating):
+        if self.combine is not lax.max:
             return result
-        # On the CPU, XLA's max reductions drop NaN once an array has a few thousand elements.
-        return jnp.where(jnp.isnan(terms).any(dims), np.array(np.nan, terms.dtype), result)
+        return with_nans(result, terms, lambda flags: flags.any(dims))
+
+
+def _step(part: range) -> int:
+    # The partitioner picks the wrong element for a slice of one that has a stride.
+    return part.step if len(part) > 1 else 1
 
 
 def _cut(x: Array, parts: dict[int, range]) -> Array:
     """One strided slice along several axes."""
     starts, limits, strides = [0] * x.ndim, list(x.shape), [1] * x.ndim
     for dim, part in parts.items():
-        starts[dim], limits[dim], strides[dim] = part.start, part[-1] + 1, part.step
+        starts[dim], limits[dim], strides[dim] = part.start, part[-1] + 1, _step(part)
     return lax.slice(x, starts, limits, strides)
 
 
@@ -100,7 +104,7 @@ def _embed(x: Array, parts: dict[int, range], shape: Sequence[int], fill: Any) -
     """An array of `shape` that holds `x` at `parts`, and `fill` around it."""
     config = [(0, 0, 0)] * x.ndim
     for dim, part in parts.items():
-        config[dim] = (part.start, shape[dim] - 1 - part[-1], part.step - 1)
+        config[dim] = (part.start, shape[dim] - 1 - part[-1], _step(part) - 1)
     return lax.pad(x, np.asarray(fill, x.dtype), config) if any(map(any, config)) else x
 
 
@@ -120,15 +124,27 @@ def _split(shape: Sequence[int], pairs: dict[int, tuple[int, int]]) -> tuple[int
     return tuple(size for dim, old in dims for size in pairs.get(dim, (old,)))
 
 
-def _block_length(axis: Sliding) -> int:
+def _block_step(axis: Sliding) -> int:
     """The stride, or the whole axis if no other window starts within it."""
     return axis.size if axis.out == 1 else axis.stride
 
 
-def block_shifts(axis: Sliding) -> list[int]:
-    """How many blocks the taps of a window lie from the block with the window's own number."""
-    offsets = np.arange(axis.kernel, dtype=np.int64) * axis.dilation - axis.low
-    return np.unique(offsets // _block_length(axis)).tolist()
+def _shift_range(axis: Sliding) -> range:
+    step = _block_step(axis)
+    return range(-axis.low // step, (axis.span - 1 - axis.low) // step + 1)
+
+
+def shift_count(axis: Sliding) -> int:
+    """How many blocks the taps of one window fall into."""
+    return min(axis.kernel, len(_shift_range(axis)))
+
+
+def _block_shifts(axis: Sliding) -> Sequence[int]:
+    """How far each of those lies from the block with the window's own number."""
+    if axis.dilation <= _block_step(axis):
+        return _shift_range(axis)
+    offsets = range(-axis.low, axis.span - axis.low, axis.dilation)
+    return [offset // _block_step(axis) for offset in offsets]
 
 
 @dataclass(frozen=True)
@@ -179,11 +195,11 @@ class Slices:
         term must give the identity for the tap number -1, which marks cells outside the window.
         """
         blocks = {
-            dim: (-(-axis.size // _block_length(axis)), _block_length(axis))
+            dim: (-(-axis.size // _block_step(axis)), min(_block_step(axis), axis.size))
             for dim, axis in self.axes.items()
         }
         shape = _split(outputs[0].array.shape, blocks)
-        shifts = {dim: block_shifts(axis) for dim, axis in self.axes.items()}
+        shifts = {dim: _block_shifts(axis) for dim, axis in self.axes.items()}
         reach = {dim: range(-s[-1], blocks[dim][0] - s[0]) for dim, s in shifts.items()}
         terms = []
         for chosen in itertools.product(*shifts.values()):
@@ -191,7 +207,7 @@ class Slices:
             for dim, inner, shift in zip(self.axes, self._inner_dims, chosen, strict=True):
                 axis, (count, length) = self.axes[dim], blocks[dim]
                 cell = np.arange(length).reshape(-1, *[1] * (-inner - 1))
-                tap, between = np.divmod(cell + shift * length + axis.low, axis.dilation)
+                tap, between = np.divmod(cell + shift * _block_step(axis) + axis.low, axis.dilation)
                 number = number * axis.kernel + tap
                 real = real & (between == 0) & (tap >= 0) & (tap < axis.kernel)
                 reads[dim] = range(-shift, count - shift)

@@ -64,3 +64,13 @@ def reduce_windows(x: Array, window: Window, combine: Combine, identity: Any) ->
     if whole:
         x = lax.expand_dims(lax.reduce(x, identity, combine, whole), whole)
     return reduce_sliding(x, sliding, combine, identity) if sliding else x
+
+
+def with_nans(maxima: Array, x: Array, any_of: Callable[[Array], Array]) -> Array:
+    """The maxima of `x`, with NaN wherever `any_of` finds one among the same cells.
+
+    On the CPU, XLA's max reductions drop NaN once an array has a few thousand elements.
+    """
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        return maxima
+    return jnp.where(any_of(jnp.isnan(x)), np.array(np.nan, x.dtype), maxima)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.reductions import reduce_windows
+from jaxpool._src.backends.reductions import reduce_windows, with_nans
 from jaxpool._src.cells import along, divide, divisors, int32, plane_indices, starts
 from jaxpool._src.dtypes import accumulator, lowest, sum_dtype
 from jaxpool._src.window import Anywhere, Axis, Bins, Divisor, Window
@@ -30,12 +30,10 @@ def window_spread(g: Array, window: Window, divisor: Divisor) -> Array:
 
 
 def window_max(x: Array, window: Window) -> Array:
-    values = reduce_windows(x, window, lax.max, lowest(x.dtype))
-    if not jnp.issubdtype(x.dtype, jnp.floating):
-        return values
-    # On the CPU, XLA's max reductions drop NaN once an array has a few thousand elements.
-    has_nan = reduce_windows(jnp.isnan(x), window, lax.max, np.array(False))
-    return jnp.where(has_nan, np.array(np.nan, x.dtype), values)
+    def largest(x: Array) -> Array:
+        return reduce_windows(x, window, lax.max, lowest(x.dtype))
+
+    return with_nans(largest(x), x, largest)
 
 
 def _best_along(values: Array, winner: Array, axis: Axis, dim: int, weight: Any) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from jaxpool._src.backends.passes import Gathers, Pass, Shifts, Slices, Tiles, block_shifts
-from jaxpool._src.window import Bins, Sliding, Window
+from jaxpool._src.backends.passes import Gathers, Pass, Shifts, Slices, Tiles, shift_count
+from jaxpool._src.window import Axis, Bins, Sliding, Window
 
 # The most terms in one pass along one axis, and in one over all axes. With more, a further pass
 # measured faster than the extra reads. At stride 1 and going backward, each term costs as much as
@@ -70,15 +70,17 @@ class Scheduler:
                 return self._slices(sliding)
             if all(axis.whole for axis in sliding.values()) and self._tiles_win(window.dims[-1]):
                 return Tiles(sliding)
-        # The innermost axis comes last, on the smallest array, since it vectorises worst.
-        first, *others = (
-            Gathers(dim, axis) if isinstance(axis, Bins) else self._along(dim, sliding[dim])
-            for dim, axis in axes.items()
-            if axis != Sliding(axis.size, axis.size, 1)
-        )
-        for other in others:
-            first = Chain(first, other, first_is_major=True, base=other.cells)
-        return first
+        # The innermost axis vectorises worst, so it comes late, on a small array. Only axes that
+        # grow come later still.
+        moving = [
+            (dim, axis) for dim, axis in axes.items() if axis != Sliding(axis.size, axis.size, 1)
+        ]
+        inner = self._along(*moving.pop())
+        for dim, axis in reversed(moving):
+            outer, grows = self._along(dim, axis), axis.out > axis.size
+            first, second = (inner, outer) if grows else (outer, inner)
+            inner = Chain(first, second, first_is_major=not grows, base=inner.cells)
+        return inner
 
     def _slices(self, axes: dict[int, Sliding]) -> Slices:
         return Slices(axes) if self.local_cpu else Shifts(axes)
@@ -98,8 +100,11 @@ class Scheduler:
         """On the CPU, reductions beat slices for sums, but for maxima only on the last axis."""
         return dim == -1 or not self.overlap or not self.local_cpu
 
-    def _along(self, dim: int, axis: Sliding) -> Schedule:
+    def _along(self, dim: int, axis: Axis) -> Schedule:
         """The passes for one axis: a long window is a window over the results of short ones."""
+        if isinstance(axis, Bins):
+            return Gathers(dim, axis)
+        assert isinstance(axis, Sliding)
         kernel, stride, dilation = axis.kernel, axis.stride, axis.dilation
         if self._terms([axis]) <= _ALONG_AXIS:
             return self._slices({dim: axis})
@@ -124,7 +129,7 @@ class Scheduler:
 
 def backward_terms(axes: Iterable[Sliding]) -> int:
     """How many windows a cell looks at, when `Slices` unfolds all of `axes` in one pass."""
-    return math.prod(len(block_shifts(axis)) for axis in axes)
+    return math.prod(map(shift_count, axes))
 
 
 def _is_strided(window: Window) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -97,8 +98,8 @@ class Xla:
         if not (self.target.partitioned and _has_schedule(window)):
             return self._indexing(x, window).take(x, winner, window)
         # A gather would collect a sharded axis on every device; this exchanges halos.
-        like = jax.ShapeDtypeStruct(winner.shape, x.dtype)
-        return jax.linear_transpose(lambda g: self.put(g, winner, window), like)(x)[0]
+        zeros = jnp.zeros(winner.shape, x.dtype)
+        return jax.vjp(lambda g: self.put(g, winner, window), zeros)[1](x)[0]
 
     def place(self, values: Array, indices: Array, window: Window) -> Array:
         return self._indexing(values, window).place(values, indices, window)
