@@ -96,11 +96,15 @@ def test_forward_mode_and_second_order(name):
 
 def short_shards():
     """Windows with padding, strides and gaps that are as long as a shard, or longer."""
-    # In these two, a tap is real in one window only.
+    # A tap that is real in one window only.
     yield 8, 2, 9, (2, 1), 1
     yield 16, 5, 3, (0, 11), 5
+    yield 20, 5, 3, (0, 2), 5
+    # One padded window, and edges wider than a shard around strided cells.
+    yield 8, 9, 7, (1, 0), 1
+    yield 8, 5, 3, (11, 5), 1
     choose = random.Random(0).choice
-    for _ in range(16):
+    for _ in range(10):
         size, kernel, dilation = choose([4, 8, 20]), choose([2, 3, 5, 12]), choose([1, 1, 2, 5])
         low = choose([0, 1, 5])
         high = max(choose([0, 2, 11]), dilation * (kernel - 1) + 1 - size - low)
@@ -108,8 +112,10 @@ def short_shards():
 
 
 @pytest.mark.parametrize(("size", "kernel", "stride", "padding", "dilation"), list(short_shards()))
-def test_short_shards(size, kernel, stride, padding, dilation):
+@pytest.mark.parametrize("implementation", ["xla", "reference"])
+def test_short_shards(size, kernel, stride, padding, dilation, implementation):
     window = {"stride": stride, "padding": [padding], "dilation": dilation, "ceil_mode": True}
+    window["implementation"] = implementation
     pools = [
         functools.partial(f, kernel_size=kernel, **window)
         for f in (jaxpool.max_pool1d, jaxpool.avg_pool1d)

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.reductions import Combine, resize, with_nans
+from jaxpool._src.backends.reductions import Combine, dilate, resize, with_nans
 from jaxpool._src.window import Bins, Sliding
 
 # Called with the tap's number (or an array of them), and then the arrays' values at that tap.
@@ -104,7 +104,8 @@ def _embed(x: Array, parts: dict[int, range], shape: Sequence[int], fill: Any) -
     """An array of `shape` that holds `x` at `parts`, and `fill` around it."""
     config = [(0, 0, 0)] * x.ndim
     for dim, part in parts.items():
-        config[dim] = (part.start, shape[dim] - 1 - part[-1], _step(part) - 1)
+        x = dilate(x, dim, _step(part), fill)
+        config[dim] = (part.start, shape[dim] - 1 - part[-1], 0)
     return lax.pad(x, np.asarray(fill, x.dtype), config) if any(map(any, config)) else x
 
 

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src.cells import along
 from jaxpool._src.compat import is_static
-from jaxpool._src.window import Bins, Sliding, Window
+from jaxpool._src.window import Axis, Bins, Sliding, Window
 
 Combine: TypeAlias = Callable[[Array, Array], Array]
 
@@ -20,6 +21,16 @@ def resize(x: Array, dim: int, low: int, length: int, fill: Any) -> Array:
     config = [(0, 0, 0)] * x.ndim
     config[dim] = (low, length - low - x.shape[dim], 0)
     return lax.pad(x, np.asarray(fill, x.dtype), config)
+
+
+def dilate(x: Array, dim: int, step: int, fill: Any) -> Array:
+    """Moves the cells along `dim` to `step` apart.
+
+    It pads no edges: the partitioner misplaces values, or aborts, if one operation does both.
+    """
+    config = [(0, 0, 0)] * x.ndim
+    config[dim] = (0, 0, step - 1)
+    return lax.pad(x, np.asarray(fill, x.dtype), config) if step > 1 else x
 
 
 def reduce_sliding(x: Array, axes: dict[int, Sliding], combine: Combine, identity: Any) -> Array:
@@ -49,16 +60,23 @@ def reduce_bins(x: Array, dim: int, bins: Bins, combine: Combine, identity: Any)
 
 def reduce_windows(x: Array, window: Window, combine: Combine, identity: Any) -> Array:
     """Reduces every window of `x`; padding holds `identity`."""
+    return reduce_axes(x, dict(zip(window.dims, window.axes, strict=True)), combine, identity)
+
+
+def reduce_axes(x: Array, axes: dict[int, Axis], combine: Combine, identity: Any) -> Array:
+    """The same, for the given axes, keyed by their dimension."""
     whole, sliding = [], {}
-    for axis, dim in zip(window.axes, window.dims, strict=True):
+    for dim, axis in axes.items():
         if isinstance(axis, Bins):
             x = reduce_bins(x, dim, axis, combine, identity)
         elif isinstance(axis, Sliding) and axis.whole:
             whole.append(x.ndim + dim)
-        elif isinstance(axis, Sliding) and (axis.size, axis.out) == (1, 1):
-            # XLA takes a dilated window over one cell for a copy, even if its taps miss the cell.
-            hit = axis.low < axis.span and axis.low % axis.dilation == 0
-            x = x if hit else jnp.where(False, x, identity)
+        elif isinstance(axis, Sliding) and axis.out == 1 and is_static(axis.size):
+            # XLA gets `reduce_window` wrong for a single window: a dilated one over one cell
+            # becomes a copy, and a padded one over a sharded axis aborts the partitioner.
+            position = along(lax.iota(np.int32, axis.size), dim, x.ndim) + axis.low
+            x = jnp.where((position < axis.span) & (position % axis.dilation == 0), x, identity)
+            whole.append(x.ndim + dim)
         elif isinstance(axis, Sliding):
             sliding[dim] = axis
     if whole:

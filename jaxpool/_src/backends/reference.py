@@ -10,10 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.reductions import reduce_windows, with_nans
+from jaxpool._src.backends.reductions import (
+    dilate,
+    reduce_axes,
+    reduce_bins,
+    reduce_windows,
+    resize,
+    with_nans,
+)
 from jaxpool._src.cells import along, divide, divisors, int32, plane_indices, starts
 from jaxpool._src.dtypes import accumulator, lowest, sum_dtype
-from jaxpool._src.window import Anywhere, Axis, Bins, Divisor, Window
+from jaxpool._src.window import Anywhere, Axis, Bins, Divisor, Sliding, Window
 
 
 def window_sum(x: Array, window: Window, divisor: Divisor) -> Array:
@@ -24,9 +31,28 @@ def window_sum(x: Array, window: Window, divisor: Divisor) -> Array:
     return total.astype(sum_dtype(x.dtype))
 
 
+def _spread_along(g: Array, axis: Axis, dim: int) -> Array:
+    """The transpose of the sum along one axis."""
+    assert not isinstance(axis, Anywhere)
+    shape, zero = list(g.shape), np.zeros((), g.dtype)
+    shape[dim] = axis.size
+    if isinstance(axis, Bins):
+        like = jax.ShapeDtypeStruct(shape, g.dtype)
+        return jax.linear_transpose(lambda x: reduce_bins(x, dim, axis, lax.add, zero), like)(g)[0]
+    if axis.whole:
+        return jnp.broadcast_to(g, shape)
+    # With each value at its window's start, a cell sums those of the windows that reach it.
+    length = axis.size + axis.span - 1
+    g = resize(dilate(g, dim, axis.stride, zero), dim, axis.span - 1 - axis.low, length, zero)
+    backwards = Sliding(length, axis.size, axis.kernel, dilation=axis.dilation)
+    return reduce_axes(g, {dim: backwards}, lax.add, zero)
+
+
 def window_spread(g: Array, window: Window, divisor: Divisor) -> Array:
-    like = jax.ShapeDtypeStruct(window.with_spatial(g.shape, window.sizes), g.dtype)
-    return jax.linear_transpose(lambda x: window_sum(x, window, divisor), like)(g)[0]
+    shares = divide(g.astype(accumulator(g.dtype)), divisors(window, divisor, g.ndim))
+    for axis, dim in zip(window.axes, window.dims, strict=True):
+        shares = _spread_along(shares, axis, dim)
+    return shares.astype(g.dtype)
 
 
 def window_max(x: Array, window: Window) -> Array:
