@@ -131,3 +131,12 @@ def test_fractional_pooling_and_unpooling(rank, implementation, layout):
     options = {"indices": pooled.indices, "output_size": sizes, "layout": layout}
     values = sample(pooled.indices.shape, kind="special", seed=3)
     check(Call("max_unpool", rank, options), values, implementation, cotangents="special")
+
+
+@pytest.mark.quick
+def test_small_disjoint_windows_keep_every_nan_in_a_large_array(implementation):
+    x = np.zeros((2, 64, 64, 16), np.float32)
+    x[:, ::6, 1::4, ::3] = np.nan
+    y = jaxpool.max_pool2d(x, 2, implementation=implementation)
+    wanted = np.isnan(x).reshape(2, 32, 2, 32, 2, 16).any((2, 4))
+    np.testing.assert_array_equal(np.isnan(y), wanted)

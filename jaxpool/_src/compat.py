@@ -14,6 +14,9 @@ from jaxpool._src.window import Shape
 
 ResultTypes = Callable[..., Sequence[tuple[Shape, Any]]]
 
+# On the CPU, `reduce_window` keeps NaN and vectorises in jax 0.7. It does neither in 0.10.
+CPU_REDUCE_WINDOW_IS_GOOD = jax.__version_info__ < (0, 8)
+
 _INCONCLUSIVE = "InconclusiveDimensionOperation"
 _Inconclusive: type[Exception] = getattr(
     jax.errors if hasattr(jax.errors, _INCONCLUSIVE) else jax.core, _INCONCLUSIVE

@@ -33,6 +33,9 @@ def staged(function: Callable[..., R]) -> Callable[..., R]:
             return compute(*arrays)
         sharding = NamedSharding(mesh, _result_spec(arrays[0], plan, mesh))
         with jax.sharding.use_abstract_mesh(mesh):
+            # Under `vmap`, jax 0.7.2 would give the gradient no sharding along the mapped axis.
+            own = NamedSharding(mesh, jax.typeof(arrays[0]).sharding.spec)
+            arrays = (jax.sharding.reshard(arrays[0], own), *arrays[1:])
             return jax.sharding.auto_axes(compute, axes=mesh.explicit_axes, out_sharding=sharding)(
                 *arrays
             )

@@ -97,8 +97,8 @@ class Scheduler:
         return _AT_ONCE_STRIDED if shrinks or self.widens or not self.local_cpu else _AT_ONCE
 
     def _tiles_win(self, dim: int) -> bool:
-        """On the CPU, reductions beat slices for sums, but for maxima only on the last axis."""
-        return dim == -1 or not self.overlap or not self.local_cpu
+        """On the CPU, a reduction beats slices only along the last axis."""
+        return dim == -1 or not self.local_cpu
 
     def _along(self, dim: int, axis: Axis) -> Schedule:
         """The passes for one axis: a long window is a window over the results of short ones."""

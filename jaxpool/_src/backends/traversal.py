@@ -86,13 +86,14 @@ class Traversal:
             parts = [self.reduce(part, x, monoid, mask) for part in passes.parts.values()]
             return lambda: functools.reduce(monoid.combine, [part() for part in parts])
 
-        # XLA would round a half-precision maximum after every tap, with conversions both ways.
-        dtype = monoid.identity.dtype
-        wide = accumulator(dtype) if jnp.issubdtype(dtype, jnp.floating) else dtype
-        widened = Monoid(monoid.combine, monoid.identity.astype(wide))
         inputs = [Padded(x, monoid.identity.astype(x.dtype))]
         if mask is not None:
             inputs.append(Padded(mask, np.array(False)))
+
+        # XLA would round a bfloat16 maximum after every tap, with conversions both ways.
+        dtype = monoid.identity.dtype
+        wide = accumulator(dtype) if jnp.issubdtype(dtype, jnp.floating) else dtype
+        widened = Monoid(monoid.combine, monoid.identity.astype(wide))
 
         def term(_: Any, value: Array, kept: Array | None = None) -> Array:
             return masked(value.astype(wide), kept, widened.identity)

@@ -14,7 +14,7 @@ from jaxpool._src.backends.reductions import reduce_windows
 from jaxpool._src.backends.schedule import Schedule, Scheduler, backward_terms
 from jaxpool._src.backends.traversal import MOST_KEYS, Traversal, maxima, sums
 from jaxpool._src.cells import divide, divisors, masked, uniform_divisor
-from jaxpool._src.compat import Target, is_static
+from jaxpool._src.compat import CPU_REDUCE_WINDOW_IS_GOOD, Target, is_static
 from jaxpool._src.dtypes import accumulator, sum_dtype
 from jaxpool._src.window import Anywhere, Divisor, Sliding, Window
 
@@ -43,6 +43,8 @@ class Xla:
 
     def _reduce(self, x: Array, mask: Array | None, window: Window, monoid: Monoid) -> Array:
         if self.target.local_cpu:
+            if mask is None and _reduce_window_wins(x.dtype, window):
+                return reduce_windows(x, window, *monoid)
             overlap, widens = monoid.combine is lax.max, monoid.identity.dtype != x.dtype
             passes = Scheduler(True, backward=False, overlap=overlap, widens=widens)(window)
             return self._traversal.reduce(passes, x, monoid, mask)()
@@ -78,15 +80,24 @@ class Xla:
         shares = g.astype(wide) / divisors(window, divisor, g.ndim).astype(wide)
         return self._traversal.spread(passes, shares, 1, g.dtype)()
 
+    def _comparable(self, x: Array) -> Array:
+        """The CPU compares float16 one value at a time, six times slower than a widened copy."""
+        if x.dtype == np.float16 and self.target.local_cpu:
+            return self._traversal.apart(lambda: x.astype(np.float32))
+        return x
+
     def window_max(self, x: Array, window: Window, mask: Array | None = None) -> Array:
-        return self._reduce(x, mask, window, maxima(x.dtype))
+        wide = self._comparable(x)
+        return self._reduce(wide, mask, window, maxima(wide.dtype)).astype(x.dtype)
 
     def window_argmax(self, x: Array, window: Window) -> tuple[Array, Array]:
         if not _has_schedule(window):
             return reference.window_argmax(x, window)
         passes = self._schedule(window, backward=False, overlap=True)
+        found = self._traversal.argmax(passes, [self._comparable(x)], window.winner_dtype, 1, 0)
         # Apart, or the backward pass would find each winner again for every cell of its window.
-        return self._traversal.apart(self._traversal.argmax(passes, [x], window.winner_dtype, 1, 0))
+        values, winner = self._traversal.apart(found)
+        return values.astype(x.dtype), winner
 
     def put(self, g: Array, winner: Array, window: Window) -> Array:
         if not _has_schedule(window) or (self.target.local_cpu and _scatter_wins(window)):
@@ -113,6 +124,13 @@ class Xla:
 def _has_schedule(window: Window) -> bool:
     sliding = not isinstance(window.axes[0], Anywhere)
     return sliding and is_static(*window.sizes) and window.cells < MOST_KEYS
+
+
+def _reduce_window_wins(dtype: Any, window: Window) -> bool:
+    """Where it is good at all, it beats slices on small windows that do not overlap."""
+    disjoint = all(isinstance(axis, Sliding) and axis.span <= axis.stride for axis in window.axes)
+    small = window.cells <= 4 and window.channels_last and dtype == np.float32
+    return CPU_REDUCE_WINDOW_IS_GOOD and disjoint and small
 
 
 def _scatter_wins(window: Window) -> bool:
