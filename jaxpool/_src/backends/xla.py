@@ -43,7 +43,7 @@ class Xla:
 
     def _reduce(self, x: Array, mask: Array | None, window: Window, monoid: Monoid) -> Array:
         if self.target.local_cpu:
-            if mask is None and _reduce_window_wins(x.dtype, window):
+            if mask is None and monoid.combine is lax.max and _reduce_window_wins(x.dtype, window):
                 return reduce_windows(x, window, *monoid)
             overlap, widens = monoid.combine is lax.max, monoid.identity.dtype != x.dtype
             passes = Scheduler(True, backward=False, overlap=overlap, widens=widens)(window)
@@ -127,7 +127,7 @@ def _has_schedule(window: Window) -> bool:
 
 
 def _reduce_window_wins(dtype: Any, window: Window) -> bool:
-    """Where it is good at all, it beats slices on small windows that do not overlap."""
+    """Where it is good at all, it beats slices at the maxima of small, disjoint windows."""
     disjoint = all(isinstance(axis, Sliding) and axis.span <= axis.stride for axis in window.axes)
     small = window.cells <= 4 and window.channels_last and dtype == np.float32
     return CPU_REDUCE_WINDOW_IS_GOOD and disjoint and small
