@@ -209,7 +209,8 @@ class Writer {
                   lines_[axis].tap_code};
     cut(stage);
     for (const Taps& taps : taps_[axis])
-      program_.longest_scan = std::max<Index>(program_.longest_scan, taps.count);
+      stage.scan.longest = std::max<Index>(stage.scan.longest, taps.count);
+    program_.longest_scan = std::max(program_.longest_scan, stage.scan.longest);
     add(std::move(stage), target, finishes);
   }
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from comparison import Call, assert_same, check, evaluate, lightly_optimized
+from comparison import Call, assert_same, check, evaluate, lightly_optimized, training_step
 
 import jaxpool
 
@@ -161,6 +161,20 @@ def test_a_sequence_of_like_arrays_is_a_batch():
         assert jaxpool.max_pool1d(batch, 4).tolist() == [[[3]], [[0]]]
 
 
-def test_long_overlapping_sums_stay_accurate():
-    x = np.full((200_005, 1), 0.1, np.float32)
-    np.testing.assert_allclose(jaxpool.avg_pool1d(x, 200_001, 1), 0.1, rtol=1e-5)
+@pytest.mark.parametrize(("kernel", "channels"), [(2001, 16), (200_001, 1)])
+def test_long_overlapping_sums_stay_accurate(kernel, channels, implementation):
+    x = np.full((2 * kernel + 4, channels), 0.1, np.float32)
+    pool = Call("avg_pool", 1, {"kernel_size": (kernel,), "stride": 1}).function(implementation)
+    mean, gradient = jax.jit(training_step(pool))(x)
+    np.testing.assert_allclose(mean, 0.1, rtol=2e-6)
+    holders = np.minimum(np.arange(1, len(x) + 1), kernel)
+    expected = np.minimum(holders, holders[::-1]) * 0.1 / kernel
+    np.testing.assert_allclose(gradient[:, -1], expected, rtol=4e-6)
+
+
+@pytest.mark.parametrize("value", [np.inf, 3e38])
+def test_a_long_sum_that_is_infinite_does_not_become_nan(value, implementation):
+    x = np.ones((700, 16), np.float32)
+    x[[250, 350]] = value
+    total = jaxpool.sum_pool1d(x, 300, 1, implementation=implementation)
+    assert np.isposinf(total[51:251]).all() and (total[351:] == 300).all()

@@ -10,9 +10,55 @@
 
 namespace jaxpool::JAXPOOL_ISA {
 
+// The most floats that are added one after another. The rounding error grows with their number.
+constexpr Index kAddedInTurn = 64;
+
+// A suffix or a prefix, which grows by one tap at a time. With kSettles it is a sum of floats in
+// two parts: the recent taps, and the earlier ones.
+template <class Op, int N, bool kSettles>
+struct Growing {
+  Block<Op, N> recent, earlier;
+  Index taps;
+
+  static JAXPOOL_INLINE Growing empty() {
+    return {Block<Op, N>::empty(), Block<Op, N>::empty(), 0};
+  }
+
+  JAXPOOL_INLINE void append(const Block<Op, N>& tap) {
+    recent.add(tap, TapCode::none());
+    settle();
+  }
+
+  JAXPOOL_INLINE void prepend(Block<Op, N> tap) {
+    tap.add(recent, TapCode::none());
+    recent = tap;
+    settle();
+  }
+
+  JAXPOOL_INLINE Block<Op, N> total() const {
+    Block<Op, N> both = recent;
+    if constexpr (kSettles) both.add(earlier, TapCode::none());
+    return both;
+  }
+
+  // Adds the recent part to the earlier one, and keeps exactly what that addition has rounded away.
+  JAXPOOL_INLINE void settle() {
+    if constexpr (kSettles) {
+      if (++taps % kAddedInTurn != 0) return;
+      JAXPOOL_UNROLL
+      for (int v = 0; v < N; ++v) {
+        Floats &a = earlier.states[v].value, &b = recent.states[v].value;
+        const Floats sum = a + b, from_b = sum - a, lost = (a - (sum - from_b)) + (b - from_b);
+        a = sum;
+        b = or_zero(lost == lost, lost);  // An infinite sum would turn into NaN.
+      }
+    }
+  }
+};
+
 // Each job is the start of a line of runs along the axis. While it is scanned, codes count from the
 // line's start.
-template <class Op, class Source>
+template <class Op, class Source, bool kSettles>
 struct Scanner {
   const Source source;
   const Sink<Op> sink;
@@ -59,12 +105,6 @@ struct Scanner {
     }
   }
 
-  template <int N>
-  static JAXPOOL_INLINE Block<Op, N> joined(Block<Op, N> earlier, const Block<Op, N>& later) {
-    earlier.add(later, TapCode::none());
-    return earlier;
-  }
-
   // `number` counts only the cells that the class of windows has taps on.
   template <int N>
   JAXPOOL_INLINE Block<Op, N> tap(Index origin, Places<Op, N> places, Index number) const {
@@ -77,7 +117,7 @@ struct Scanner {
                             Prefetcher& prefetcher) const {
     using B = Block<Op, N>;
     B* const suffixes = static_cast<B*>(arrays.suffixes);  // Counted back from the pivot.
-    B prefix = B::empty();
+    auto prefix = Growing<Op, N, kSettles>::empty();
     Index pivot = 0, prefix_end = 0;
     for (Index window = first_window; window < window_count; window += period) {
       prefetcher.step();
@@ -88,14 +128,15 @@ struct Scanner {
         const Index origin = job.source + (taps.first - begin * step) * source_pitch;
         if (begin >= pivot) {
           pivot = prefix_end = end;
-          prefix = B::empty();
+          auto suffix = prefix = Growing<Op, N, kSettles>::empty();
           for (Index back = 0; back < taps.count; ++back) {
-            suffixes[back] = total = joined(tap(origin, places, end - 1 - back), total);
+            suffix.prepend(tap(origin, places, end - 1 - back));
+            suffixes[back] = total = suffix.total();
           }
         } else {
-          for (; prefix_end < end; ++prefix_end)
-            prefix.add(tap(origin, places, prefix_end), TapCode::none());
-          total = joined(suffixes[pivot - 1 - begin], prefix);
+          for (; prefix_end < end; ++prefix_end) prefix.append(tap(origin, places, prefix_end));
+          total = suffixes[pivot - 1 - begin];
+          total.add(prefix.total(), TapCode::none());
         }
         total = moved(total, std::uint32_t(taps.skipped - begin) * tap_code);
         clear_losers(total);
@@ -106,13 +147,16 @@ struct Scanner {
   }
 };
 
-template <class Op, class Source>
+template <class Op, class Source, bool kSettles = false>
 void pool_by_scanning(const Stage& stage, const Arrays& arrays) {
   const Scan& scan = stage.scan;
-  for_each_strip<Op>(
-      stage, Scanner<Op, Source>{Source(arrays), Sink<Op>(arrays), scan.taps.data(),
-                                 Index(scan.taps.size()), scan.step, scan.period, scan.source_pitch,
-                                 scan.target_pitch, scan.dense_pitch, scan.tap_code, arrays});
+  if constexpr (std::is_same_v<Op, Sum<float>> && !kSettles) {
+    if (scan.longest > kAddedInTurn) return pool_by_scanning<Op, Source, true>(stage, arrays);
+  }
+  for_each_strip<Op>(stage, Scanner<Op, Source, kSettles>{
+                                Source(arrays), Sink<Op>(arrays), scan.taps.data(),
+                                Index(scan.taps.size()), scan.step, scan.period, scan.source_pitch,
+                                scan.target_pitch, scan.dense_pitch, scan.tap_code, arrays});
 }
 
 }  // namespace jaxpool::JAXPOOL_ISA

@@ -111,6 +111,7 @@ struct Scan {
   Index target_pitch = 0;
   Index dense_pitch = 0;
   std::uint32_t tap_code = 0;
+  Index longest = 0;  // The most taps that a window has.
 };
 
 struct Stage;
