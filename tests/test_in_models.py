@@ -29,8 +29,16 @@ def check_in_model(call, x, layout):
 
 
 @each_name([name for name in CALLS if name not in ("unpool", "fractional")], quick=["min"])
-def test_channels_first_is_pooled_channels_last(name):
+def test_channels_first_after_a_convolution(name):
     check_in_model(*channels_first(CALLS[name], X), "NCHW")
+
+
+@each_name([name for name, call in CALLS.items() if call.slides])
+def test_channels_first_is_pooled_channels_last(name):
+    call, x = channels_first(CALLS[name], X)
+    model = jax.jit(lambda x: call.function()(convolved(x, "NCHW")))
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert "dims = [0, 2, 3, 1]" in model.lower(x).as_text()
 
 
 @pytest.mark.quick

@@ -78,7 +78,7 @@ def test_pure_jax_serves_when_xla_refuses_a_call_of_the_kernels(native, monkeypa
     def unknown(operation, x):
         return jax.ffi.ffi_call("jaxpool_unknown", x)(x)
 
-    monkeypatch.setattr(kernels, "window_max", unknown)
+    monkeypatch.setattr(kernels, "over_windows", unknown)
     probe._failure.cache_clear()
     request.addfinalizer(probe._failure.cache_clear)
     x = np.arange(13, dtype=np.float32)[:, None]

@@ -16,7 +16,7 @@ from jaxpool._src import dispatch
 from jaxpool._src.backends import reference
 from jaxpool._src.backends.protocol import Lowering
 from jaxpool._src.dispatch import Request
-from jaxpool._src.geometry.cells import plane_indices
+from jaxpool._src.geometry.padding import plane_indices
 from jaxpool._src.geometry.tables import bin_edges
 from jaxpool._src.geometry.window import Bins, Sliding, Window
 from jaxpool._src.operations.base import Linear

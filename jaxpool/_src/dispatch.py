@@ -1,15 +1,13 @@
 """Chooses the back end for an operation, and keeps the reasons against the others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
-from jax import ShapeDtypeStruct
 
 from jaxpool._src.backends import lax, native, reference, xla
 from jaxpool._src.backends.protocol import Backend, Lowering, Refusal, Target
-from jaxpool._src.operations.base import Operation
+from jaxpool._src.operations.base import Operation, Types
 
 # The default takes the first that offers a lowering without a drawback.
 BACKENDS: tuple[Backend, ...] = (native, xla, reference)
@@ -73,7 +71,7 @@ recording = jax.make_user_context(None)
 def choose(
     request: Request,
     operation: Operation[object],
-    operands: Sequence[ShapeDtypeStruct],
+    operands: Types,
     target: Target,
 ) -> Lowering:
     """Asks the back ends in turn, and raises if the one that the user named cannot serve."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TypeAlias, cast
 
 import jax
-from jax import Array, ShapeDtypeStruct
+from jax import Array
 from jax.core import ShapedArray
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.extend.core import Primitive
@@ -22,8 +22,10 @@ from jaxpool._src.backends.lax import ANYWHERE, is_differentiable
 from jaxpool._src.backends.shared.layouts import in_memory_order
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import mask_planes
+from jaxpool._src.geometry.padding import PaddingMode
 from jaxpool._src.jax_versions import make_varying, varying_axes
-from jaxpool._src.operations.base import Derivatives, Operation, R
+from jaxpool._src.operations.base import Arrays, Derivatives, Jvp, Operation, R, types_of
+from jaxpool._src.operations.filters import with_mode
 from jaxpool._src.operations.regions import ReadsBoxes
 from jaxpool._src.operations.windows import Maskable
 from jaxpool._src.target import Value, target_of
@@ -40,29 +42,39 @@ def apply(request: Request, operation: Operation[R], /, *operands: Array) -> R:
     return cast(R, results[0] if len(results) == 1 else tuple(results))
 
 
-def apply_masked(request: Request, operation: Operation[R], x: Array, mask: Array | None) -> R:
-    """Applies a `Maskable` operation, with a mask that broadcasts to `x` or with none."""
+def apply_masked(
+    request: Request,
+    operation: Operation[R],
+    x: Array,
+    mask: Array | None,
+    mode: PaddingMode | None = None,
+) -> R:
+    """Applies an operation over windows with a mask and a padding mode, each of which may be None.
+
+    The mask broadcasts to `x`.
+    """
     if mask is None:
-        return apply(request, operation, x)
+        return apply(request, with_mode(operation, mode), x)
     assert isinstance(operation, Maskable)
-    return apply(request, replace(operation, masked=True), x, mask_planes(mask, operation.window))
+    planes = mask_planes(mask, operation.window)
+    return apply(request, with_mode(replace(operation, masked=True), mode), x, planes)
 
 
-def _vary_alike(operands: Sequence[Array]) -> Sequence[Array]:
+def _vary_alike(operands: Arrays) -> Arrays:
     """Casts operands to vary along the same `shard_map` axes, so gradients get their sums."""
     axes = frozenset().union(*map(varying_axes, operands))
     return [make_varying(x, tuple(axes - varying_axes(x))) if axes else x for x in operands]
 
 
-def _inline(*operands: Array, request: Request, operation: _Operation) -> Sequence[Array]:
+def _inline(*operands: Array, request: Request, operation: _Operation) -> Arrays:
     """Computes `operation` with JAX's own primitives, which JAX maps and transposes itself."""
 
     def compute(*arrays: Array) -> list[Array]:
-        lowering = dispatch.choose(request, operation, _types(arrays), ANYWHERE)
+        lowering = dispatch.choose(request, operation, types_of(arrays), ANYWHERE)
         return jax.tree.leaves(lowering.compute(*arrays))
 
     def jvp(
-        arrays: Sequence[Array], tangents: Sequence[Array | SymbolicZero]
+        arrays: Arrays, tangents: Sequence[Array | SymbolicZero]
     ) -> tuple[list[Array], list[Array | SymbolicZero]]:
         given = [None if isinstance(t, SymbolicZero) else t for t in tangents]
         values, derivatives = _differentiate(request, operation, arrays, given)
@@ -78,26 +90,18 @@ def _inline(*operands: Array, request: Request, operation: _Operation) -> Sequen
     return differentiable(*operands)
 
 
-def _types(operands: Sequence[ShapedArray | Array]) -> list[ShapeDtypeStruct]:
-    return [ShapeDtypeStruct(x.shape, x.dtype) for x in operands]
-
-
 def _abstract_eval(
     *operands: ShapedArray, request: Request, operation: _Operation
 ) -> list[ShapedArray]:
     # `update` carries over the mesh and the axes along which the value varies.
     return [
         operands[0].update(shape=y.shape, dtype=y.dtype, weak_type=False)
-        for y in operation.result_types(*_types(operands))
+        for y in operation.result_types(*types_of(operands))
     ]
 
 
 def _batch(
-    operands: Sequence[Array],
-    dims: Sequence[int | None],
-    *,
-    request: Request,
-    operation: _Operation,
+    operands: Arrays, dims: Sequence[int | None], *, request: Request, operation: _Operation
 ) -> tuple[list[Array], list[int]]:
     pairs = list(zip(operands, dims, strict=True))
     size = next(x.shape[dim] for x, dim in pairs if dim is not None)
@@ -111,8 +115,8 @@ def _batch(
 
 
 def _differentiate(
-    request: Request, operation: _Operation, operands: Sequence[Array], tangents: Derivatives
-) -> tuple[Sequence[Array], Derivatives]:
+    request: Request, operation: _Operation, operands: Arrays, tangents: Derivatives
+) -> Jvp:
     given = [None if t is None or t.dtype == jax.dtypes.float0 else t for t in tangents]
     if all(tangent is None for tangent in given):
         results = jax.tree.leaves(apply(request, operation, *operands))
@@ -121,12 +125,12 @@ def _differentiate(
 
 
 def _jvp(
-    operands: Sequence[Array],
+    operands: Arrays,
     tangents: Sequence[Array | ad.Zero],
     *,
     request: Request,
     operation: _Operation,
-) -> tuple[Sequence[Array], list[Array | ad.Zero]]:
+) -> tuple[Arrays, list[Array | ad.Zero]]:
     given = [None if isinstance(t, ad.Zero) else t for t in tangents]
     values, derivatives = _differentiate(request, operation, operands, given)
     return values, [
@@ -152,7 +156,7 @@ def _lower(
     )
     target = target_of(context, *operands)
     choose = functools.partial(dispatch.choose, request, target=target)
-    lowering = in_memory_order(choose, operation, _types(plain), target)
+    lowering = in_memory_order(choose, operation, types_of(plain), target)
     rule = mlir.lower_fun(lambda *arrays: jax.tree.leaves(lowering.compute(*arrays)))
     return rule(context.replace(avals_in=plain), *operands)
 

@@ -218,7 +218,7 @@ def test_narrow_integers_are_summed_and_compared_exactly(name, dtype):
     sizes = zip(x.shape[2:], taps.shape[2:4], strict=True)
     axes = [Sliding(size, out, kernel, stride, 1, padding, padding) for size, out in sizes]
     operation = WindowSum(Window(axes, channels_last=pools.case.layout == "NHWC"))
-    sums, methods = on_every_set(lambda x: kernels.window_sum(operation, x), pools.stored(x))
+    sums, methods = on_every_set(lambda x: kernels.over_windows(operation, x), pools.stored(x))
     assert_equal(sums, pools.stored(taps.sum(-1, np.int32)))
     assert methods == pools.case.pooled
     if info.bits == 8:
@@ -240,7 +240,7 @@ def test_a_mean_is_rounded_as_by_a_true_division(divisor):
     bits = np.sort(np.random.default_rng(0).integers(0, 2**32, 2**18, np.uint32))
     x = np.append(bits.view(np.float32), np.float32([np.inf, -np.inf, 0] * 64))[None]
     operation = WindowSum(Window([Sliding(1, 1, 1)], channels_last=True), divisor)
-    mean, _ = on_every_set(lambda x: kernels.window_sum(operation, x), x)
+    mean, _ = on_every_set(lambda x: kernels.over_windows(operation, x), x)
     with np.errstate(all="ignore"):
         expected = x / np.float32(divisor)
         # XLA's threads flush what is subnormal.
@@ -280,7 +280,7 @@ def test_unpooling_keeps_the_last_of_equal_indices(layout, dtype):
 @pytest.mark.parametrize("dtype", HALVES)
 def test_every_half_precision_value_passes_through_max(dtype):
     x = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(1, 1, -1)
-    result = kernels.window_max(
+    result = kernels.over_windows(
         WindowMax(Window([Sliding(1, 1, 1)], channels_last=True)), jnp.asarray(x)
     )
     with np.errstate(invalid="ignore"):
@@ -297,7 +297,7 @@ def test_half_precision_sums_are_rounded_once_to_even(dtype, divisor):
     bits = np.arange(2**16, dtype=np.uint16)
     x = np.stack([bits, bits + np.uint16(1)]).view(dtype)
     window = Window((Sliding.over_all(2),), channels_last=True)
-    result = np.asarray(kernels.window_sum(WindowSum(window, divisor), jnp.asarray(x)))[0]
+    result = np.asarray(kernels.over_windows(WindowSum(window, divisor), jnp.asarray(x)))[0]
     with np.errstate(all="ignore"):
         expected = (np.float32(x).sum(0) / np.float32(divisor)).astype(dtype)
         kept = ~(np.abs(np.float64(x)) < 4 * np.finfo(np.float32).tiny).any(0)
@@ -310,7 +310,7 @@ def test_half_precision_sums_are_rounded_once_to_even(dtype, divisor):
 )
 def test_long_sums_keep_their_precision(shape, channels_last):
     window = Window((Sliding.over_all(shape[0]),), channels_last)
-    mean = kernels.window_sum(WindowSum(window, "real"), jnp.full(shape, 0.1, jnp.float32))
+    mean = kernels.over_windows(WindowSum(window, "real"), jnp.full(shape, 0.1, jnp.float32))
     np.testing.assert_allclose(mean, 0.1, rtol=4e-6)
 
 
@@ -321,7 +321,7 @@ def test_quantized_mean_tells_a_tie_from_its_neighbours(cells):
     bases, nudges = np.repeat([254, 253], 3), np.tile([-1, 0, 1], 2)
     x = np.uint8(bases[:, None]) + (np.arange(cells) < (cells // 2 + nudges)[:, None])
     window = Window((Sliding.over_all(cells),), channels_last=False)
-    mean = kernels.quantized_mean(
+    mean = kernels.over_windows(
         QuantizedMean(window, "real"), jnp.asarray(x), jnp.zeros((1, 1), jnp.int32)
     )
     assert mean.ravel().tolist() == [254, 254, 255, 253, 254, 254]
@@ -334,9 +334,7 @@ def test_quantized_mean_takes_any_int32_divisor(divisor):
     window = Window((Sliding.over_all(2047), Sliding.over_all(4097)), channels_last=False)
     x = jnp.full((2047, 4097), -128, jnp.int8)
     assert 0.5 < 255 * x.size / abs(divisor) < 1 and x.size <= cells
-    mean = kernels.quantized_mean(
-        QuantizedMean(window, divisor), x, jnp.full((1, 1), 127, jnp.int32)
-    )
+    mean = kernels.over_windows(QuantizedMean(window, divisor), x, jnp.full((1, 1), 127, jnp.int32))
     assert mean.item() == (126 if divisor > 0 else 127)
 
 
@@ -372,7 +370,7 @@ def call_handler(
     unit = [0, 1, 1, 1, 1, 1, 0, 0]
     operands = [np.ones(x, dtype), *([] if mask is None else [mask])]
     shapes = [*(operand.shape for operand in operands), y]
-    attributes = kernels.attributes("window_sum") | {
+    attributes = kernels.attributes(WindowSum(Window([], channels_last=True))) | {
         "axes": np.int64([*unit, *unit, *(width or [0, 4, 2, 2, 2, 1, 0, 0])]),
         "shapes": np.int64([size for shape in shapes for size in (len(shape), *shape)]),
     }

@@ -1,12 +1,12 @@
 """What a back end is asked, and how it answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias, cast
 
-from jax import Array, ShapeDtypeStruct
+from jax import Array
 
-from jaxpool._src.operations.base import Operation
+from jaxpool._src.operations.base import Apply, Arrays, Operation, R, Types, types_of
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Lowering:
             the user names its back end.
     """
 
-    compute: Callable[..., Array | Sequence[Array]]
+    compute: Callable[..., Array | Arrays]
     drawback: str | None = None
 
 
@@ -62,6 +62,21 @@ class Refusal:
     excused: bool = False
 
 
+Answer: TypeAlias = Lowering | Refusal
+Lower: TypeAlias = Callable[[Operation[object], Types, Target], Answer]
+
+
+def applying(lower: Lower, target: Target) -> Apply:
+    """Lets one lowering use a back end's lowerings of other operations."""
+
+    def apply(operation: Operation[R], /, *operands: Array) -> R:
+        lowering = lower(operation, types_of(operands), target)
+        assert isinstance(lowering, Lowering)
+        return cast(R, lowering.compute(*operands))
+
+    return apply
+
+
 class Backend(Protocol):
     """A package in this folder. It alone knows what it can do, and where it is slow."""
 
@@ -70,6 +85,4 @@ class Backend(Protocol):
     # What `explain` says of it when a back end earlier in the list is chosen.
     WHEN_PASSED_OVER: str
 
-    def lower(
-        self, operation: Operation[object], operands: Sequence[ShapeDtypeStruct], target: Target
-    ) -> Lowering | Refusal: ...
+    def lower(self, operation: Operation[object], operands: Types, target: Target) -> Answer: ...

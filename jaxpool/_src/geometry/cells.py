@@ -1,14 +1,13 @@
-"""Geometry as arrays: where taps fall, how many count, and what a winner points at."""
+"""Geometry as arrays: how many taps count, and which cells a mask keeps."""
 
 import functools
-import math
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxpool._src.geometry.symbolic import int32, is_static, surely_at_least
-from jaxpool._src.geometry.tables import bin_edges, starts
+from jaxpool._src.geometry.tables import bin_edges
 from jaxpool._src.geometry.window import Axis, Bins, Divisor, Shape, Sliding, Window
 
 
@@ -73,6 +72,11 @@ def counts(window: Window, ndim: int, *, padded: bool) -> Array:
     return functools.reduce(jnp.multiply, [_axis_counts(*pair, plane, padded) for pair in pairs])
 
 
+def padding_counts(window: Window, ndim: int) -> Array:
+    """Each window's count of taps in the padding, to broadcast on the output."""
+    return counts(window, ndim, padded=True) - counts(window, ndim, padded=False)
+
+
 def divisors(window: Window, divisor: Divisor, ndim: int) -> Array:
     """The non-zero int32 divisor of each window, to broadcast on the output."""
     if isinstance(divisor, str):
@@ -86,19 +90,6 @@ def uniform_divisor(window: Window, divisor: Divisor) -> int | None:
         return divisor
     alike = all(_all_count_alike(axis, divisor == "padded") for axis in window.axes)
     return window.cells if alike and is_static(window.cells) else None
-
-
-def plane_indices(winner: Array, window: Window) -> Array:
-    """Each winner's row-major position in its spatial plane, or -1 where there is none."""
-    rest = winner.astype(np.int32)
-    index = jnp.zeros_like(rest)
-    for i, (axis, dim) in enumerate(zip(window.axes, window.dims, strict=True)):
-        weight = int32(math.prod(window.kernels[i + 1 :]))
-        tap = lax.div(rest, weight)
-        rest -= tap * weight
-        position = along(starts(axis), dim, winner.ndim) + tap * axis.dilation
-        index = index * int32(axis.size) + position
-    return jnp.where(winner == window.no_winner, -1, index)
 
 
 def masked(x: Array, mask: Array | None, fill: np.ndarray | float) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src.geometry.cells import along, masked
+from jaxpool._src.geometry.reshaping import surround
 from jaxpool._src.geometry.symbolic import int32, is_static
 from jaxpool._src.geometry.tables import starts
 from jaxpool._src.geometry.window import Sliding, Window
@@ -40,18 +41,20 @@ def source_cells(position: Array, size: int, mode: PaddingMode | None) -> Array:
     return jnp.minimum(phase, period - phase).astype(np.int32)
 
 
-def source_indices(winner: Array, window: Window, mode: PaddingMode) -> Array:
-    """The row-major position of the cell that each winner copies, or -1 if there is none."""
-    rest, found = winner.astype(np.int32), winner != window.no_winner
+def plane_indices(winner: Array, window: Window, mode: PaddingMode | None = None) -> Array:
+    """The row-major position of the cell that each winner is or copies, or -1 if there is none."""
+    rest, lost = winner.astype(np.int32), winner == window.no_winner
     index = jnp.zeros_like(rest)
     for i, (dim, axis) in enumerate(window.by_dim.items()):
-        tap, rest = jnp.divmod(rest, int32(math.prod(window.kernels[i + 1 :])))
+        weight = int32(math.prod(window.kernels[i + 1 :]))
+        tap = lax.div(rest, weight)
+        rest -= tap * weight
         position = along(starts(axis), dim, winner.ndim) + tap * axis.dilation
-        cell = source_cells(position, axis.size, mode)
+        cell = source_cells(position, axis.size, mode) if mode else position
         index = index * int32(axis.size) + cell
         if mode == "zeros":
-            found &= cell == position
-    return jnp.where(found, index, -1)
+            lost |= cell != position
+    return jnp.where(lost, -1, index)
 
 
 def is_thin(axis: Sliding) -> bool:
@@ -115,7 +118,7 @@ def pad_along(
         return x
     sparse = _is_sparse(axis)
     if mode == "zeros" and not sparse:
-        return _surround(x, dim, axis.low, axis.high, fill)
+        return surround(x, dim, axis.low, axis.high, fill)
     if is_thin(axis):
         return _join_edges(x, dim, axis, mode, sharded)
     position = lax.iota(np.int32, padded_axis(axis).size)
@@ -127,12 +130,6 @@ def pad_along(
     return (
         masked(copies, along(cells == position, dim, x.ndim), fill) if mode == "zeros" else copies
     )
-
-
-def _surround(x: Array, dim: int, low: int, high: int, fill: float = 0) -> Array:
-    config = [(0, 0, 0)] * x.ndim
-    config[dim] = (low, high, 0)
-    return lax.pad(x, np.asarray(fill, x.dtype), config)
 
 
 def _join_edges(x: Array, dim: int, axis: Sliding, mode: PaddingMode, sharded: bool) -> Array:
@@ -148,16 +145,14 @@ def _join_edges(x: Array, dim: int, axis: Sliding, mode: PaddingMode, sharded: b
         return jnp.concatenate([before, x, after], dim)
 
     # To concatenate along a sharded axis, the partitioner would collect all of it on every device.
-    padded = _surround(x, dim, low, high)
+    padded = surround(x, dim, low, high)
     position = lax.broadcasted_iota(np.int32, padded.shape, x.ndim + dim) - low
     if mode == "circular" or max(low, high) > _SHIFTED:
-        padded = jnp.where(position < 0, _surround(before, dim, 0, size + high), padded)
-        return jnp.where(position >= size, _surround(after, dim, low + size, 0), padded)
+        padded = jnp.where(position < 0, surround(before, dim, 0, size + high), padded)
+        return jnp.where(position >= size, surround(after, dim, low + size, 0), padded)
     for at in (*range(-low, 0), *range(size, size + high)):
         shift = (at - min(max(at, 0), size - 1)) * (2 if mode == "reflect" else 1)
         first, last = low + shift, high - shift
-        moved = _surround(
-            cut(max(-first, 0), size + min(last, 0)), dim, max(first, 0), max(last, 0)
-        )
+        moved = surround(cut(max(-first, 0), size + min(last, 0)), dim, max(first, 0), max(last, 0))
         padded = jnp.where(position == at, moved, padded)
     return padded

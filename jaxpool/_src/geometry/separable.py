@@ -3,10 +3,10 @@
 import functools
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxpool._src.geometry.padding import PaddingMode, pad_along, padded_axis, sliding_by_dim
+from jaxpool._src.geometry.reshaping import resize
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Sliding, Window
 
@@ -14,17 +14,11 @@ from jaxpool._src.geometry.window import Sliding, Window
 UNROLLED = 16
 
 
-def _with_length(x: Array, dim: int, length: int) -> Array:
-    config = [(0, 0, 0)] * x.ndim
-    config[dim] = (0, length - x.shape[dim], 0)
-    return x if length == x.shape[dim] else lax.pad(x, np.zeros((), x.dtype), config)
-
-
 def with_overhang(x: Array, dim: int, axis: Sliding) -> Array:
     """`x`, with zeros at the end as far as `tap_slice` reads. `axis` has no low padding."""
     if is_static(axis.size):
-        return _with_length(x, dim, axis.size + max(axis.beyond, 0))
-    return _with_length(x, dim, axis.out * axis.stride + axis.span)
+        return resize(x, dim, 0, axis.size + max(axis.beyond, 0))
+    return resize(x, dim, 0, axis.out * axis.stride + axis.span)
 
 
 def tap_slice(x: Array, dim: int, axis: Sliding, tap: int | Array) -> Array:
@@ -34,7 +28,7 @@ def tap_slice(x: Array, dim: int, axis: Sliding, tap: int | Array) -> Array:
     length = (axis.out - 1) * step + 1 if is_static(axis.size) else axis.out * step
     if not isinstance(first, int):
         x, first = lax.dynamic_slice_in_dim(x, first, length, at, allow_negative_indices=False), 0
-    return _with_length(lax.slice_in_dim(x, first, first + length, step, at), dim, axis.out)
+    return resize(lax.slice_in_dim(x, first, first + length, step, at), dim, 0, axis.out)
 
 
 def correlate(

@@ -24,7 +24,7 @@ def surely_at_least(size: int, bound: int) -> bool:
         return False
 
 
-def int32(size: int) -> Array:
+def int32(size: int | Array) -> Array:
     """A number or a symbolic size, as an int32 scalar."""
     return jnp.asarray(size).astype(np.int32)
 

@@ -7,7 +7,7 @@ be a static argument of `jax.jit`.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -62,6 +62,19 @@ class Sliding:
         """Whether there is one window, made of exactly the input's cells."""
         return (self.out, self.kernel, self.dilation, self.low) == (1, self.size, 1, 0)
 
+    def taps(self, first: int, stop: int) -> "Sliding":
+        """The same windows, with only these of their taps."""
+        return replace(self, kernel=stop - first, low=self.low - first * self.dilation)
+
+    def factored(self, length: int, block: int, count: int) -> tuple["Sliding", "Sliding"]:
+        """Short windows of `length` taps, and long ones that read `count` such, `block` apart."""
+        apart = block * self.dilation
+        step = math.gcd(0 if self.out == 1 else self.stride, apart)
+        long = Sliding(0, self.out, count, max(self.stride // step, 1), apart // step)
+        needed = (long.out - 1) * long.stride + long.span
+        short = Sliding(self.size, needed, length, step, self.dilation, self.low)
+        return short, replace(long, size=needed)
+
 
 @dataclass(frozen=True)
 class Bins:
@@ -109,6 +122,10 @@ class Plane:
     def dims(self) -> tuple[int, ...]:
         """Where the spatial axes are, counted from the end so that batch axes do not matter."""
         return spatial_dims(self.rank, self.channels_last)
+
+    @property
+    def channel_dim(self) -> int:
+        return -1 if self.channels_last else -self.rank - 1
 
     def with_spatial(self, shape: Shape, spatial: Shape) -> Shape:
         """`shape`, with its spatial part replaced."""

@@ -66,5 +66,13 @@ class Order(enum.Enum):
     def monoid(self, dtype: np.dtype) -> Monoid:
         return Monoid(lax.max if self is Order.MAX else lax.min, self.loser(dtype), selects=True)
 
-    def beats(self, a: Array, b: Array) -> Array:
-        return a > b if self is Order.MAX else a < b
+    def better(self, a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        """The winner of two pairs of a value and its position: the first extreme, or the last NaN.
+
+        A position of -1 always loses, and `a` stays if both have it.
+        """
+        (x, i), (y, j) = a, b
+        by_number = (x > y if self is Order.MAX else x < y) | ((x == y) & (i < j))
+        by_nan = (x != x) & ((y == y) | (i > j))
+        first = (j < 0) | ((i >= 0) & (by_number | by_nan))
+        return lax.select(first, x, y), lax.select(first, i, j)

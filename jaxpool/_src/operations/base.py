@@ -1,19 +1,30 @@
 """What every operation has to say about itself."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
+import jax
 from jax import Array, ShapeDtypeStruct
 
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
+Arrays: TypeAlias = Sequence[Array]
+Types: TypeAlias = Sequence[ShapeDtypeStruct]
 # One entry for each operand or result. None stands for a derivative that is zero.
 Derivatives: TypeAlias = Sequence[Array | None]
+# The results, and their tangents.
+Jvp: TypeAlias = tuple[Arrays, Derivatives]
+# The operands of a transpose. None stands for one that gets a cotangent.
+Known: TypeAlias = Sequence[Array | None]
+
+
+def types_of(arrays: Iterable[Array | jax.core.ShapedArray]) -> Types:
+    return [ShapeDtypeStruct(x.shape, x.dtype) for x in arrays]
 
 
 class Apply(Protocol):
-    """Applies an operation to arrays, with the implementation that the user asked for."""
+    """Applies an operation to arrays, with the implementation that is in use."""
 
     def __call__(self, operation: "Operation[R]", /, *operands: Array) -> R: ...
 
@@ -29,22 +40,24 @@ class Operation(abc.ABC, Generic[R_co]):
     name: ClassVar[str]
 
     @abc.abstractmethod
-    def result_types(
-        self, x: ShapeDtypeStruct, /, *others: ShapeDtypeStruct
-    ) -> list[ShapeDtypeStruct]:
+    def result_types(self, x: ShapeDtypeStruct, /, *others: ShapeDtypeStruct) -> Types:
         """The shape and dtype of each result."""
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         """The results and their tangents, which must be linear in `tangents`."""
         raise NotImplementedError(f"{type(self).__name__} has no derivative.")
 
-    def transpose(
-        self, apply: Apply, cotangents: Sequence[Array], operands: Sequence[Array | None]
-    ) -> Derivatives:
+    def transpose(self, apply: Apply, cotangents: Arrays, operands: Known) -> Derivatives:
         """The cotangents of the operands that are given as None, in which it must be linear."""
         raise NotImplementedError(f"{type(self).__name__} is not linear.")
+
+
+class Composite(Operation[Array]):
+    """An operation that others can express. A back end needs a case for it only to be faster."""
+
+    @abc.abstractmethod
+    def expand(self, apply: Apply, /, *operands: Array) -> Array:
+        """Computes it with other operations, while the program is lowered."""
 
 
 class Linear(Operation[Array]):
@@ -58,9 +71,7 @@ class Linear(Operation[Array]):
         further operations.
         """
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         first, *others = tangents
         if first is None or any(other is not None for other in others):
             raise NotImplementedError(
@@ -69,9 +80,7 @@ class Linear(Operation[Array]):
             )
         return [apply(self, *operands)], [apply(self, first, *operands[1:])]
 
-    def transpose(
-        self, apply: Apply, cotangents: Sequence[Array], operands: Sequence[Array | None]
-    ) -> Derivatives:
+    def transpose(self, apply: Apply, cotangents: Arrays, operands: Known) -> Derivatives:
         others = [operand for operand in operands[1:] if operand is not None]
         if len(others) < len(operands) - 1:
             raise NotImplementedError(f"{type(self).__name__} is linear in its first operand only.")

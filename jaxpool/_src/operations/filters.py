@@ -1,8 +1,8 @@
 """Operations for padding modes, medians, blurs and moments."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,20 @@ from jax import Array, ShapeDtypeStruct
 
 from jaxpool._src.geometry.padding import PaddingMode
 from jaxpool._src.geometry.separable import correlate
-from jaxpool._src.operations.base import Apply, Derivatives, Linear, Operation, R, R_co
-from jaxpool._src.operations.windows import Maskable, Take, Windowed
+from jaxpool._src.geometry.window import Window
+from jaxpool._src.operations.base import (
+    Apply,
+    Arrays,
+    Derivatives,
+    Jvp,
+    Known,
+    Linear,
+    Operation,
+    R,
+    R_co,
+    Types,
+)
+from jaxpool._src.operations.windows import Maskable, Take, WindowArgmax, Windowed
 
 T = TypeVar("T")
 
@@ -25,9 +37,14 @@ class Filter(Windowed):
 
     mode: PaddingMode | None = field(kw_only=True)
 
+    def apply_transpose(self, forward: Callable[[Array], Array], g: Array) -> Array:
+        """Applies the transpose of `forward`, which is a linear function of the cells."""
+        zeros = jnp.zeros_like(g, shape=self.window.with_spatial(g.shape, self.window.sizes))
+        return jax.vjp(forward, zeros)[1](g)[0]
+
 
 @dataclass(frozen=True)
-class WithMode(Filter, Operation[R_co], Generic[R_co]):
+class WithMode(Filter, Operation[R_co]):
     """A sum, an extreme, a norm or one of their derivatives, with a padding mode."""
 
     inner: Operation[R_co]
@@ -37,18 +54,18 @@ class WithMode(Filter, Operation[R_co], Generic[R_co]):
     def name(self) -> str:  # type: ignore[override]
         return self.inner.name
 
-    def result_types(self, *operands: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
+    def result_types(self, *operands: ShapeDtypeStruct) -> Types:
         return self.inner.result_types(*operands)
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         return self.inner.jvp(self._with_mode(apply), operands, tangents)
 
-    def transpose(
-        self, apply: Apply, cotangents: Sequence[Array], operands: Sequence[Array | None]
-    ) -> Derivatives:
+    def transpose(self, apply: Apply, cotangents: Arrays, operands: Known) -> Derivatives:
         return self.inner.transpose(self._with_mode(apply), cotangents, operands)
+
+    def over(self, window: Window) -> Self:
+        assert isinstance(self.inner, Windowed)
+        return replace(self, window=window, inner=self.inner.over(window))
 
     def _with_mode(self, apply: Apply) -> Apply:
         return lambda operation, /, *operands: apply(with_mode(operation, self.mode), *operands)
@@ -70,12 +87,10 @@ class WindowMedian(Filter, Maskable, Operation[Any]):
     name = "window_median"
     with_winners: bool = False
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x), self.pooled(x, self.window.winner_dtype)][: 1 + self.with_winners]
+    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
+        return WindowArgmax(self.window).result_types(x)[: 1 + self.with_winners]
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         search = WindowMedian(self.window, True, mode=self.mode, masked=self.masked)
         values, winner = apply(search, *operands)
         assert tangents[0] is not None
@@ -85,24 +100,21 @@ class WindowMedian(Filter, Maskable, Operation[Any]):
 
 @dataclass(frozen=True)
 class Blur(Filter, Linear):
-    """Each window's sum, with a tap weighted by one coefficient for each axis, or its transpose.
+    """Each window's sum, with a tap weighted by one coefficient for each axis.
 
     The second operand holds the coefficients of one axis after another, along its last axis. Its
     other axes broadcast to those before the spatial ones. It has the dtype in which sums are made.
     """
 
-    backward: bool = False
+    name = "blur"
     mode: PaddingMode = field(kw_only=True)
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return "blur_transpose" if self.backward else "blur"
-
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.unpooled(x) if self.backward else self.pooled(x)]
-
     def transposed(self) -> "Blur":
-        return Blur(self.window, not self.backward, mode=self.mode)
+        return (Blur if self.backward else BlurTranspose)(self.window, mode=self.mode)
+
+    def to_channels_last(self, operands: Arrays) -> Arrays:
+        # All channels share the coefficients.
+        return [*super().to_channels_last(operands[:1]), operands[1].squeeze(-2)]
 
     def by_slices(self, x: Array, coefficients: Array, sharded: bool = True) -> Array:
         """Computes it in plain JAX, which can differentiate it by the coefficients."""
@@ -113,18 +125,22 @@ class Blur(Filter, Linear):
 
         if not self.backward:
             return forward(wide).astype(x.dtype)
-        zeros = jnp.zeros_like(wide, shape=self.window.with_spatial(x.shape, self.window.sizes))
-        return jax.vjp(forward, zeros)[1](wide)[0].astype(x.dtype)
+        return self.apply_transpose(forward, wide).astype(x.dtype)
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         (x, coefficients), (by_x, by_coefficients) = operands, tangents
         terms = [] if by_x is None else [apply(self, by_x, coefficients)]
         if by_coefficients is not None:
             moved = jax.jvp(lambda c: self.by_slices(x, c), [coefficients], [by_coefficients])
             terms.append(moved[1])
         return [apply(self, x, coefficients)], [sum(terms[1:], terms[0])]
+
+
+class BlurTranspose(Blur):
+    """Adds each window's value, weighted as in `Blur`, to the window's cells."""
+
+    name = "blur_transpose"
+    backward = True
 
 
 @dataclass(frozen=True)
@@ -137,6 +153,9 @@ class OfMoments(Filter, Maskable):
 
     correction: float = field(kw_only=True)
 
+    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
+        return [self.result(x, x.dtype)] * (1 if self.backward else 2)
+
     def like(self, kind: type[T]) -> T:
         """Another of these operations, with the same parameters."""
         return kind(**vars(self))
@@ -147,12 +166,7 @@ class WindowMoments(OfMoments, Operation[tuple[Array, Array]]):
 
     name = "window_moments"
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x)] * 2
-
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         assert tangents[0] is not None
         return apply(self, *operands), apply(self.like(MomentTangents), tangents[0], *operands)
 
@@ -165,12 +179,7 @@ class MomentTangents(OfMoments, Operation[tuple[Array, Array]]):
 
     name = "moment_tangents"
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x)] * 2
-
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         direction, x, *mask = operands
         mean, variance = None, None
         if tangents[0] is not None:
@@ -180,9 +189,7 @@ class MomentTangents(OfMoments, Operation[tuple[Array, Array]]):
             variance = by_x if variance is None else variance + by_x
         return apply(self, *operands), [mean, variance]
 
-    def transpose(
-        self, apply: Apply, cotangents: Sequence[Array], operands: Sequence[Array | None]
-    ) -> Derivatives:
+    def transpose(self, apply: Apply, cotangents: Arrays, operands: Known) -> Derivatives:
         known = [operand for operand in operands[1:] if operand is not None]
         return [apply(self.like(MomentGradient), *cotangents, *known), *[None] * len(known)]
 
@@ -195,13 +202,9 @@ class MomentGradient(OfMoments, Operation[Array]):
     """
 
     name = "moment_gradient"
+    backward = True
 
-    def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.unpooled(g)]
-
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         _, of_variance, x, *mask = operands
         zeros, terms = jnp.zeros_like(of_variance), []
         if any(tangent is not None for tangent in tangents[:2]):
@@ -211,9 +214,7 @@ class MomentGradient(OfMoments, Operation[Array]):
             terms.append(apply(self, zeros, of_variance, tangents[2], *mask))
         return [apply(self, *operands)], [sum(terms[1:], terms[0])]
 
-    def transpose(
-        self, apply: Apply, cotangents: Sequence[Array], operands: Sequence[Array | None]
-    ) -> Derivatives:
+    def transpose(self, apply: Apply, cotangents: Arrays, operands: Known) -> Derivatives:
         known = [operand for operand in operands if operand is not None]
         mask = known[len(known) - self.masked :]
         results: list[Array | None] = [None] * len(operands)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from jax import ShapeDtypeStruct
 
 from jaxpool._src.geometry.window import Plane
-from jaxpool._src.operations.base import Linear
+from jaxpool._src.operations.base import Linear, Types
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,7 @@ class Read(Linear):
     name = "take"
     plane: Plane
 
-    def result_types(
-        self, x: ShapeDtypeStruct, /, *indices: ShapeDtypeStruct
-    ) -> list[ShapeDtypeStruct]:
+    def result_types(self, x: ShapeDtypeStruct, /, *indices: ShapeDtypeStruct) -> Types:
         return [ShapeDtypeStruct(indices[0].shape, x.dtype)]
 
 
@@ -31,7 +29,7 @@ class Write(Linear):
 
     plane: Plane
 
-    def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
+    def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
         return [ShapeDtypeStruct(self.plane.with_spatial(g.shape, self.plane.sizes), g.dtype)]
 
 

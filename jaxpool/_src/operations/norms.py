@@ -4,14 +4,13 @@
 of a *ratio*: a cell's size over a scale of its window that is at least as large.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
-from jax import Array, ShapeDtypeStruct
+from jax import Array
 
 from jaxpool._src.numerics.division import divide_in_lowering
-from jaxpool._src.operations.base import Apply, Derivatives, Linear, Operation
+from jaxpool._src.operations.base import Apply, Arrays, Composite, Derivatives, Jvp, Linear
 from jaxpool._src.operations.windows import Windowed, WindowMax
 
 
@@ -30,32 +29,23 @@ def _power(ratio: Array, power: float) -> Array:
 
 
 @dataclass(frozen=True)
-class WindowNorm(Windowed, Operation[Array]):
+class WindowNorm(Windowed, Composite):
     """`sum(|x| ** p) ** (1 / p)` over each window."""
 
     name = "window_norm"
     p: float
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x)]
-
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         [x], [tangent] = operands, tangents
         assert tangent is not None
         norm = apply(self, x)
         return [norm], [apply(RatioSum(self.window, self.p - 1, signed=True), tangent, x, norm)]
 
-    def by_ratios(
-        self,
-        window_max: Callable[[WindowMax, Array], Array],
-        ratio_sum: Callable[["RatioSum", Array, Array, Array], Array],
-        x: Array,
-    ) -> Array:
-        """Computes it with a back end's lowerings, and each window's largest size as its scale."""
-        largest = jnp.maximum(window_max(WindowMax(self.window), jnp.abs(x)), 0)
-        total = ratio_sum(RatioSum(self.window, self.p, signed=False), jnp.ones_like(x), x, largest)
+    def expand(self, apply: Apply, /, *operands: Array) -> Array:
+        """Takes each window's largest size as its scale."""
+        [x] = operands
+        largest = jnp.maximum(apply(WindowMax(self.window), jnp.abs(x)), 0)
+        total = apply(RatioSum(self.window, self.p, signed=False), jnp.ones_like(x), x, largest)
         # The total lies between 1 and the number of cells, where this is as accurate as a power.
         root = jnp.sqrt(total) if self.p == 2 else jnp.exp(jnp.log(total) / self.p)
         return jnp.where(jnp.isfinite(largest), largest * root, largest)
@@ -81,9 +71,7 @@ class Weighted(Windowed, Linear):
             weight *= jnp.sign(x)
         return jnp.where(weight == 0, 0.0, weight * value)
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         (value, x, scale), (by_value, by_x, by_scale) = operands, tangents
         result = apply(self, value, x, scale)
         terms = [] if by_value is None else [apply(self, by_value, x, scale)]
@@ -91,12 +79,11 @@ class Weighted(Windowed, Linear):
             # A weight's derivative by `x` is a weight with one power less, over the scale.
             lower = replace(self, power=self.power - 1, signed=not self.signed)
             factor = jnp.where(scale == 0, 0.0, self.power / jnp.where(scale == 0, 1.0, scale))
-            pools = isinstance(self, RatioSum)
-            if by_x is not None and pools:
+            if by_x is not None and not self.backward:
                 terms.append(factor * apply(lower, value * by_x, x, scale))
             elif by_x is not None:
                 terms.append(by_x * apply(lower, value * factor, x, scale))
-            if by_scale is not None and pools:
+            if by_scale is not None and not self.backward:
                 terms.append(-factor * by_scale * result)
             elif by_scale is not None:
                 terms.append(apply(self, -factor * by_scale * value, x, scale))
@@ -108,9 +95,6 @@ class RatioSum(Weighted):
 
     name = "ratio_sum"
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x)]
-
     def transposed(self) -> Linear:
         return RatioSpread(self.window, self.power, self.signed)
 
@@ -119,9 +103,7 @@ class RatioSpread(Weighted):
     """Adds each window's value, weighted, to all of the window's cells."""
 
     name = "ratio_spread"
-
-    def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.unpooled(g)]
+    backward = True
 
     def transposed(self) -> Linear:
         return RatioSum(self.window, self.power, self.signed)

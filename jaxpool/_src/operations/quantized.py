@@ -1,15 +1,14 @@
 """The exact average of quantized integers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, lax
 
 from jaxpool._src.geometry.cells import counts, divisors, uniform_divisor
 from jaxpool._src.geometry.window import Divisor
 from jaxpool._src.numerics.integers import rounded_quotient, saturate
-from jaxpool._src.operations.base import Operation
+from jaxpool._src.operations.base import Apply, Composite
 from jaxpool._src.operations.windows import Windowed, WindowSum
 
 # Up to this many bytes, and half a divisor for the rounding, add up to less than 2**16.
@@ -17,7 +16,7 @@ _NARROW_CELLS = 256
 
 
 @dataclass(frozen=True)
-class QuantizedMean(Windowed, Operation[Array]):
+class QuantizedMean(Windowed, Composite):
     """`round_half_even(sum(x - zero_point) / divisor) + zero_point`, saturated.
 
     `x` has up to 16 bits. The second operand is the zero point, in int32.
@@ -26,15 +25,9 @@ class QuantizedMean(Windowed, Operation[Array]):
     name = "quantized_mean"
     divisor: Divisor
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x)]
-
-    def by_summing(
-        self, window_sum: Callable[[WindowSum, Array], Array], x: Array, zero_point: Array
-    ) -> Array:
-        """Computes it with a back end's lowering of `WindowSum`."""
-        window = self.window
-        sums, real = window_sum(WindowSum(window), x), counts(window, x.ndim, padded=False)
+    def expand(self, apply: Apply, /, *operands: Array) -> Array:
+        (x, zero_point), window = operands, self.window
+        sums, real = apply(WindowSum(window), x), counts(window, x.ndim, padded=False)
         cells = uniform_divisor(window, self.divisor)
         if x.dtype.itemsize == 1 and cells == window.cells and cells <= _NARROW_CELLS:
             return _narrow_mean(sums, zero_point, real, cells, x.dtype)

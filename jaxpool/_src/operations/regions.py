@@ -10,7 +10,6 @@ int32 id of each cell, `(*batch, cells)`, and a cell whose id is out of range is
 
 import abc
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import jax
@@ -20,7 +19,7 @@ from jax import Array, ShapeDtypeStruct
 
 from jaxpool._src.geometry.boxes import Grid, Slope
 from jaxpool._src.numerics.dtypes import accumulator
-from jaxpool._src.operations.base import Apply, Derivatives, Linear, Operation
+from jaxpool._src.operations.base import Apply, Arrays, Derivatives, Jvp, Linear, Operation, Types
 
 
 class OverRegions:
@@ -37,9 +36,7 @@ class OverBoxes(OverRegions):
 class ReadsBoxes(OverBoxes, Operation[Array]):
     """Gives a value for each bin. Each operand but the first has one entry for each box."""
 
-    def result_types(
-        self, x: ShapeDtypeStruct, /, *others: ShapeDtypeStruct
-    ) -> list[ShapeDtypeStruct]:
+    def result_types(self, x: ShapeDtypeStruct, /, *others: ShapeDtypeStruct) -> Types:
         boxes = others[0].shape[len(self.grid.batch(x.shape))]
         return [ShapeDtypeStruct(self.grid.pooled(x.shape, boxes), x.dtype)]
 
@@ -61,7 +58,7 @@ class ReadsBoxes(OverBoxes, Operation[Array]):
 class WritesBoxes(OverBoxes, Operation[Array]):
     """Takes a value for each bin, and gives whole images."""
 
-    def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
+    def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
         return [ShapeDtypeStruct(self.grid.unpooled(g.shape), g.dtype)]
 
 
@@ -81,9 +78,7 @@ class Sampled(OverBoxes, Linear):
     def scaled(self, apply: Apply, factors: Array, x: Array, *others: Array) -> Array:
         """The operation, with the weights of each bin multiplied by its factor."""
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         grid, (by_values, by_table, _) = self.grid, tangents
         y = apply(self, *operands)
         terms = [] if by_values is None else [apply(self, by_values, *operands[1:])]
@@ -93,7 +88,7 @@ class Sampled(OverBoxes, Linear):
                 continue
             for slope in (Slope.BY_ORIGIN, Slope.BY_LENGTH):
                 moves = grid.along(grid.rows(by_table, axis)[..., slope.value], axis)
-                factors = jnp.expand_dims(moves, -1 if grid.channels_last else -grid.rank - 1)
+                factors = jnp.expand_dims(moves, grid.channel_dim)
                 slopes = (*self.slopes[:axis], slope, *self.slopes[axis + 1 :])
                 terms.append(replace(self, slopes=slopes).scaled(apply, factors, *operands))
         wide = [term.astype(accumulator(y.dtype)) for term in terms]
@@ -161,12 +156,10 @@ class Maximum(Operation[Array]):
     def take(self, apply: Apply, x: Array, winners: Array) -> Array:
         """The values of `x` at the winners."""
 
-    def and_winners(self, y: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
+    def and_winners(self, y: ShapeDtypeStruct) -> Types:
         return [y, ShapeDtypeStruct(y.shape, np.int32)][: 1 + self.with_winners]
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         results = jax.tree.leaves(apply(replace(self, with_winners=True), *operands))
         tangent = None if tangents[0] is None else self.take(apply, tangents[0], results[1])
         return results[: 1 + self.with_winners], [tangent, None][: 1 + self.with_winners]
@@ -178,9 +171,7 @@ class BoxMax(Maximum, ReadsBoxes):
 
     name = "box_max"
 
-    def result_types(
-        self, x: ShapeDtypeStruct, /, *others: ShapeDtypeStruct
-    ) -> list[ShapeDtypeStruct]:
+    def result_types(self, x: ShapeDtypeStruct, /, *others: ShapeDtypeStruct) -> Types:
         return self.and_winners(*super().result_types(x, *others))
 
     def take(self, apply: Apply, x: Array, winners: Array) -> Array:
@@ -203,7 +194,7 @@ class SegmentSum(OverSegments, Linear):
 
     name = "segment_sum"
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
+    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
         return [self.pooled(x, accumulator(self.dtype))]
 
     def transposed(self) -> Linear:
@@ -215,9 +206,7 @@ class SegmentSpread(OverSegments, Linear):
 
     name = "segment_spread"
 
-    def result_types(
-        self, g: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct
-    ) -> list[ShapeDtypeStruct]:
+    def result_types(self, g: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct) -> Types:
         return [ShapeDtypeStruct((*ids[0].shape, g.shape[-1]), self.dtype)]
 
     def transposed(self) -> Linear:
@@ -230,7 +219,7 @@ class SegmentMax(Maximum, OverSegments):
 
     name = "segment_max"
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
+    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
         return self.and_winners(self.pooled(x, self.dtype))
 
     def take(self, apply: Apply, x: Array, winners: Array) -> Array:

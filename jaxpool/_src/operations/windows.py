@@ -1,15 +1,16 @@
 """Operations over windows: sums, extremes, and the derivatives of both."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
 from jaxpool._src.geometry.window import Divisor, Window
 from jaxpool._src.numerics.dtypes import sum_dtype
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.base import Apply, Derivatives, Linear, Operation
+from jaxpool._src.operations.base import Apply, Arrays, Derivatives, Jvp, Linear, Operation, Types
 
 
 @dataclass(frozen=True)
@@ -17,15 +18,24 @@ class Windowed:
     """The part that all operations over windows have in common."""
 
     window: Window
+    # Whether it maps windows back to their cells.
+    backward: ClassVar[bool] = False
 
-    def pooled(self, x: ShapeDtypeStruct, dtype: np.dtype | None = None) -> ShapeDtypeStruct:
-        """The type of an array with one element for each window."""
-        shape = self.window.with_spatial(x.shape, self.window.outs)
-        return ShapeDtypeStruct(shape, x.dtype if dtype is None else dtype)
+    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
+        return [self.result(x, x.dtype)]
 
-    def unpooled(self, g: ShapeDtypeStruct) -> ShapeDtypeStruct:
-        """The type of an array with one element for each cell."""
-        return ShapeDtypeStruct(self.window.with_spatial(g.shape, self.window.sizes), g.dtype)
+    def result(self, x: ShapeDtypeStruct, dtype: np.dtype) -> ShapeDtypeStruct:
+        """The type of an array with one element for each window, or each cell if `backward`."""
+        spatial = self.window.sizes if self.backward else self.window.outs
+        return ShapeDtypeStruct(self.window.with_spatial(x.shape, spatial), dtype)
+
+    def over(self, window: Window) -> Self:
+        """The same operation over other windows."""
+        return replace(self, window=window)
+
+    def to_channels_last(self, operands: Arrays) -> Arrays:
+        """Channels-first operands, as the same operation takes them with channels last."""
+        return [jnp.moveaxis(x, self.window.channel_dim, -1) for x in operands]
 
 
 @dataclass(frozen=True)
@@ -45,8 +55,8 @@ class WindowSum(Maskable, Linear):
     name = "window_sum"
     divisor: Divisor = 1
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x, sum_dtype(x.dtype))]
+    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
+        return [self.result(x, sum_dtype(x.dtype))]
 
     def transposed(self) -> Linear:
         return WindowSpread(self.window, self.divisor, masked=self.masked)
@@ -57,10 +67,8 @@ class WindowSpread(Maskable, Linear):
     """Adds each window's value, over its divisor, to all of the window's cells."""
 
     name = "window_spread"
+    backward = True
     divisor: Divisor = 1
-
-    def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.unpooled(g)]
 
     def transposed(self) -> Linear:
         return WindowSum(self.window, self.divisor, masked=self.masked)
@@ -76,12 +84,7 @@ class WindowMax(Maskable, Operation[Array]):
     name = "window_max"
     order: Order = Order.MAX
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x)]
-
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         argmax = WindowArgmax(self.window, self.order, masked=self.masked)
         results, derivatives = argmax.jvp(apply, operands, tangents)
         return results[:1], derivatives[:1]
@@ -97,18 +100,14 @@ class WindowArgmax(Maskable, Operation[tuple[Array, Array]]):
     name = "window_argmax"
     order: Order = Order.MAX
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x), self.pooled(x, self.window.winner_dtype)]
+    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
+        return [self.result(x, x.dtype), self.result(x, self.window.winner_dtype)]
 
-    def jvp(
-        self, apply: Apply, operands: Sequence[Array], tangents: Derivatives
-    ) -> tuple[Sequence[Array], Derivatives]:
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         values, winner = apply(self, *operands)
         take = Take(self.window, of_extremes=True)
-        return [values, winner], [
-            None if tangents[0] is None else apply(take, tangents[0], winner),
-            None,
-        ]
+        assert tangents[0] is not None
+        return [values, winner], [apply(take, tangents[0], winner), None]
 
 
 @dataclass(frozen=True)
@@ -130,9 +129,6 @@ class Take(AtWinners, Linear):
 
     name = "take"
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.pooled(x)]
-
     def transposed(self) -> "Put":
         return Put(self.window, of_extremes=self.of_extremes)
 
@@ -142,9 +138,7 @@ class Put(AtWinners, Linear):
     """Adds each window's value to the cell of its winner."""
 
     name = "put"
-
-    def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> list[ShapeDtypeStruct]:
-        return [self.unpooled(g)]
+    backward = True
 
     def transposed(self) -> Take:
         return Take(self.window, of_extremes=self.of_extremes)

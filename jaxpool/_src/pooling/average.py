@@ -21,14 +21,13 @@ from jaxpool._src.numerics.division import divide
 from jaxpool._src.numerics.dtypes import accumulator, is_float, mean_dtype
 from jaxpool._src.operations.means import MaskedMean
 from jaxpool._src.operations.windows import WindowSum
-from jaxpool._src.pooling.modes import apply_padded
 from jaxpool._src.pooling.totals import (
     sums_as_integers,
     weighted_mean,
     weighted_totals,
     window_totals,
 )
-from jaxpool._src.primitive import apply
+from jaxpool._src.primitive import apply, apply_masked
 from jaxpool._src.sharding import staged
 
 
@@ -58,7 +57,7 @@ def _divided_sum(
     mode = None if mode == "zeros" else mode
     by_mask = mask is not None and isinstance(divisor, str)
     if weights is None and not (by_mask or sums_as_integers(x, window)):
-        return apply_padded(request, WindowSum(window, divisor), mode, x.astype(dtype), mask)
+        return apply_masked(request, WindowSum(window, divisor), x.astype(dtype), mask, mode)
     is_plain = weights is None and mode is None and is_float(x.dtype) and not request.inline
     if is_plain and mask is not None and isinstance(divisor, str):
         mean = MaskedMean(window, divisor)

@@ -10,12 +10,11 @@ from jaxpool._src.arguments.implementation import as_request
 from jaxpool._src.arguments.static import OutputSize, Padding, PerAxis
 from jaxpool._src.arguments.windows import adaptive_window, global_window, padded_sliding_window
 from jaxpool._src.dispatch import Request
-from jaxpool._src.geometry.cells import plane_indices
-from jaxpool._src.geometry.padding import PaddingMode, source_indices
+from jaxpool._src.geometry.padding import PaddingMode, plane_indices
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.windows import WindowArgmax, WindowMax
-from jaxpool._src.pooling.modes import apply_padded
+from jaxpool._src.primitive import apply_masked
 from jaxpool._src.sharding import staged
 
 
@@ -28,7 +27,7 @@ def _extreme(
     request: Request,
     mode: PaddingMode | None = None,
 ) -> Array:
-    return apply_padded(request, operation, mode, x, mask)
+    return apply_masked(request, operation, x, mask, mode)
 
 
 @staged
@@ -40,8 +39,8 @@ def _with_indices(
     request: Request,
     mode: PaddingMode | None = None,
 ) -> tuple[Array, Array]:
-    values, winner = apply_padded(request, WindowArgmax(window), mode, x, mask)
-    return values, source_indices(winner, window, mode) if mode else plane_indices(winner, window)
+    values, winner = apply_masked(request, WindowArgmax(window), x, mask, mode)
+    return values, plane_indices(winner, window, mode)
 
 
 @public

@@ -28,7 +28,8 @@ from jaxpool._src.arguments.windows import (
     spatial_shape,
 )
 from jaxpool._src.dispatch import Request
-from jaxpool._src.geometry.cells import along, plane_indices
+from jaxpool._src.geometry.cells import along
+from jaxpool._src.geometry.padding import plane_indices
 from jaxpool._src.geometry.window import Plane, Shape, Sliding, Window
 from jaxpool._src.operations.indexed import Gather
 from jaxpool._src.operations.windows import WindowArgmax, WindowMax

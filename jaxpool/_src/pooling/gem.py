@@ -17,19 +17,11 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import (
-    Operand,
-    as_mask,
-    as_ordered,
-    as_per_channel,
-    concrete,
-)
+from jaxpool._src.arguments.arrays import Operand, as_mask, as_ordered, as_per_channel, concrete
 from jaxpool._src.arguments.caller import public, type_error, value_error
 from jaxpool._src.arguments.implementation import as_request
 from jaxpool._src.arguments.weights import widened
-from jaxpool._src.arguments.windows import (
-    global_window,
-)
+from jaxpool._src.arguments.windows import global_window
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import divisors, mask_planes, masked
 from jaxpool._src.geometry.window import Sliding, Window

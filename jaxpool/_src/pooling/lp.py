@@ -25,8 +25,7 @@ from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.filters import with_mode
 from jaxpool._src.operations.norms import WindowNorm
 from jaxpool._src.operations.windows import WindowMax, WindowSum
-from jaxpool._src.pooling.modes import apply_padded
-from jaxpool._src.primitive import apply
+from jaxpool._src.primitive import apply, apply_masked
 from jaxpool._src.sharding import staged
 
 # Rounding errors grow with p in the gradient, and with 1 / p in the value.
@@ -86,7 +85,7 @@ def _lp_pool(
             # With a mask, a window without a cell gives 0.
             mask = jnp.ones((1,) * x.ndim, bool)
         extreme = WindowMax(window, Order.MAX if p > 0 else Order.MIN)
-        return apply_padded(request, extreme, mode, sizes, mask)
+        return apply_masked(request, extreme, sizes, mask, mode)
     x = masked(x, mask, 0)
     # A padded zero adds nothing to a norm.
     mode = None if mode == "zeros" else mode

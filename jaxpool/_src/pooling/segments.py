@@ -73,7 +73,7 @@ def _segment_pool(
     request: Request,
 ) -> Array:
     """The result keeps the rank of `x`, with the segments along the first spatial axis."""
-    channels = -1 if plane.channels_last else -plane.rank - 1
+    channels = plane.channel_dim
     x = jnp.moveaxis(x, channels, -1)
     batch = x.shape[: -plane.rank - 1]
 

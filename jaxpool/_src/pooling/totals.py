@@ -14,7 +14,6 @@ from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Plane, Sliding, Window
 from jaxpool._src.numerics.division import divide
 from jaxpool._src.operations.windows import WindowSum
-from jaxpool._src.pooling.modes import apply_padded
 from jaxpool._src.primitive import apply, apply_masked
 
 # A matrix product adds its terms one after another, which is accurate only for so many.
@@ -43,10 +42,10 @@ def window_totals(
 ) -> Array:
     """Each window's sum over its real, unmasked cells, in a dtype of at least 32 bits."""
     if not sums_as_integers(x, window):
-        return apply_padded(request, WindowSum(window), mode, x.astype(dtype), mask)
+        return apply_masked(request, WindowSum(window), x.astype(dtype), mask, mode)
     room = _most_cells(x.dtype)
     if window.cells <= room:
-        return apply_padded(request, WindowSum(window), mode, x, mask).astype(dtype)
+        return apply_masked(request, WindowSum(window), x, mask, mode).astype(dtype)
     # The whole plane would overflow int32, so it is first cut into blocks that cannot.
     blocks = []
     for size in window.sizes:
@@ -62,11 +61,11 @@ def weighted_totals(
     request: Request, x: Array, weights: Array, window: Window, mode: PaddingMode | None = None
 ) -> Array:
     """Each window's sum of `x * weights`."""
-    channels = -1 if window.channels_last else -window.rank - 1
+    channels = window.channel_dim
     shared = x.ndim >= -channels and weights.shape[channels] == 1 != x.shape[channels]
     short = is_static(window.cells) and window.cells <= _LONGEST_PRODUCT
     if not (window.whole and shared and short and request.implementation is None):
-        return apply_padded(request, WindowSum(window), mode, x * weights)
+        return apply_masked(request, WindowSum(window), x * weights, None, mode)
     # Weights that all channels share make this a matrix product, which reads `x` only once.
     formula = "...lc,...lk->...c" if window.channels_last else "...cl,...kl->...c"
     flat = flattened(x, window), flattened(mask_planes(weights, window), window)

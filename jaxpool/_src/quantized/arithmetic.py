@@ -9,11 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.shared.reductions import shrinking_first
+from jaxpool._src.backends.shared.reductions import most_cells, nth_cells
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import along, counts, divisors
 from jaxpool._src.geometry.symbolic import int32, is_static, surely_at_least
-from jaxpool._src.geometry.tables import cells_of
 from jaxpool._src.geometry.window import Divisor, Sliding, Window
 from jaxpool._src.numerics.integers import (
     Wide,
@@ -115,7 +114,7 @@ def _in_torch_vector_loop(average: Average) -> Array:
     inside = lax.iota(np.int32, channels) < int32(channels - channels % _TORCH_LANES)
     if x.ndim == window.rank:
         return lax.expand_dims(inside[0], range(x.ndim))
-    return along(inside, -1 if window.channels_last else -window.rank - 1, x.ndim)
+    return along(inside, window.channel_dim, x.ndim)
 
 
 def torch_sliding(average: Average) -> Array:
@@ -169,23 +168,14 @@ def litert(average: Average) -> Array:
 def _sums_in_order(average: Average) -> Array:
     """Each window's sum of real values, added one by one in row-major order."""
     x, window = average.x, average.window
-    tables = {dim: cells_of(axis) for dim, axis in window.by_dim.items()}
 
     def add_cell(number: Array, total: Array) -> Array:
-        rows = {}
-        for dim in reversed(window.dims):
-            number, rows[dim] = jnp.divmod(number, int32(tables[dim].rows))
-        cells, inside = x, jnp.ones((1,) * x.ndim, bool)
-        for dim, _ in shrinking_first(window.by_dim):
-            entries = tables[dim].at(rows[dim])
-            cells = jnp.take(cells, entries.position, axis=dim, mode="clip")
-            inside &= along(entries.real, dim, x.ndim)
+        [cells], inside = nth_cells(window, number, x)
         steps = _float(cells.astype(np.int32) - average.zero_point)
         return total + jnp.where(inside, multiply(steps, average.scale), 0.0)
 
     zeros = jnp.zeros_like(x, np.float32, shape=window.with_spatial(x.shape, window.outs))
-    count = math.prod(table.rows for table in tables.values())
-    return lax.fori_loop(int32(0), int32(count), add_cell, zeros)
+    return lax.fori_loop(int32(0), int32(most_cells(window)), add_cell, zeros)
 
 
 def onnxruntime(average: Average) -> Array:

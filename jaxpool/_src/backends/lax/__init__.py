@@ -5,17 +5,16 @@ not listed here gets its portable lowering from the `xla` back end, or else its 
 """
 
 import math
-from collections.abc import Sequence
 from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, lax
 
 from jaxpool._src.backends import reference, xla
 from jaxpool._src.backends.lax.norms import ratio_sum
 from jaxpool._src.backends.lax.windows import window_max, window_sum
-from jaxpool._src.backends.protocol import Lowering, Refusal, Target
+from jaxpool._src.backends.protocol import Answer, Lowering, Target, applying
 from jaxpool._src.backends.shared.indexing import Indexing
 from jaxpool._src.backends.shared.masks import masked_argmax
 from jaxpool._src.backends.shared.padding import on_padded_copy
@@ -25,7 +24,7 @@ from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator, is_float
-from jaxpool._src.operations.base import Linear, Operation
+from jaxpool._src.operations.base import Linear, Operation, Types
 from jaxpool._src.operations.filters import WithMode
 from jaxpool._src.operations.indexed import Read
 from jaxpool._src.operations.norms import RatioSum, WindowNorm
@@ -38,9 +37,7 @@ WHEN_PASSED_OVER = "it is for tools that read a jaxpr, and is used only by name"
 ANYWHERE = Target(("cpu", "cuda", "rocm", "tpu"), exported=True)
 
 
-def lower(
-    operation: Operation[object], operands: Sequence[ShapeDtypeStruct], target: Target
-) -> Lowering | Refusal:
+def lower(operation: Operation[object], operands: Types, target: Target) -> Answer:
     dtype = operands[0].dtype
     match operation:
         case WindowSum() if is_float(dtype):
@@ -52,7 +49,7 @@ def lower(
         case WindowArgmax():
             return Lowering(partial(_window_argmax, operation))
         case WindowNorm():
-            return Lowering(partial(operation.by_ratios, window_max, Portable(target).weighted))
+            return Lowering(partial(operation.expand, applying(_lower_in_norm, target)))
         case RatioSum():
             return Lowering(partial(ratio_sum, operation))
         case WithMode():
@@ -65,6 +62,11 @@ def lower(
             return Lowering(_Indexing().function_for(operation))
     tuned = xla.lower(operation, operands, target)
     return tuned if isinstance(tuned, Lowering) else reference.lower(operation, operands, target)
+
+
+def _lower_in_norm(operation: Operation[object], operands: Types, target: Target) -> Answer:
+    """A norm has its own derivative, so its sum needs no form that JAX can differentiate."""
+    return (xla.lower if isinstance(operation, RatioSum) else lower)(operation, operands, target)
 
 
 def is_differentiable(operation: Operation[object]) -> bool:

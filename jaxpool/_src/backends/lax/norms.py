@@ -5,7 +5,6 @@ lowering the next time. The other lowerings are flat where a cell is 0.
 """
 
 import functools
-import math
 from dataclasses import replace
 
 import jax
@@ -13,10 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.shared.reductions import shrinking_first
-from jaxpool._src.geometry.cells import along, masked
-from jaxpool._src.geometry.symbolic import int32
-from jaxpool._src.geometry.tables import cells_of
+from jaxpool._src.backends.shared.reductions import most_cells, nth_cells
+from jaxpool._src.geometry.cells import masked
 from jaxpool._src.operations.norms import RatioSum
 
 
@@ -39,28 +36,18 @@ def _weight_jvp(
 
 def ratio_sum(operation: RatioSum, value: Array, x: Array, scale: Array) -> Array:
     """Visits the cells of all windows one by one."""
-    window = operation.window
-    tables = {dim: cells_of(axis) for dim, axis in window.by_dim.items()}
     # A NaN comes from the scale alone, so that a cell which lies in no window gives none.
     x, used = masked(x, jnp.isfinite(x), 1), scale != 0
     scale = masked(masked(scale, jnp.isfinite(scale), np.nan), used, 1)
 
     def term(number: Array) -> Array:
-        rows = {}
-        for dim in window.dims:
-            number, rows[dim] = jnp.divmod(number, int32(tables[dim].rows))
-        values, cells, inside = value, x, used
-        for dim, _ in shrinking_first(window.by_dim):
-            at = tables[dim].at(rows[dim])
-            values, cells = (
-                jnp.take(y, at.position, axis=dim, mode="clip") for y in (values, cells)
-            )
-            inside &= along(at.real, dim, x.ndim)
+        (values, cells), inside = nth_cells(operation.window, number, value, x)
+        inside &= used
         return masked(_weight(operation, cells, scale), inside, 0) * masked(values, inside, 0)
 
     # Without the checkpoint, the backward pass would keep weights for every tap.
     def add(total: Array, number: Array) -> tuple[Array, None]:
         return total + jax.checkpoint(term, prevent_cse=False)(number), None
 
-    numbers = lax.iota(np.int32, math.prod(table.rows for table in tables.values()))
+    numbers = lax.iota(np.int32, most_cells(operation.window))
     return lax.scan(add, jnp.zeros_like(scale), numbers)[0]

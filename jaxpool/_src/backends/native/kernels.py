@@ -7,186 +7,136 @@ from typing import TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, ShapeDtypeStruct
 
 from jaxpool._src.backends.native import library
-from jaxpool._src.geometry.window import Axis, Divisor, Plane, Shape, Sliding, Window
-from jaxpool._src.numerics.dtypes import sum_dtype
+from jaxpool._src.geometry.window import Axis, Plane, Shape, Sliding, Window
 from jaxpool._src.numerics.monoids import Order
+from jaxpool._src.operations.base import Arrays, Operation, Types, types_of
+from jaxpool._src.operations.filters import Filter, OfMoments, WithMode
 from jaxpool._src.operations.indexed import Place, PlaceTranspose
-from jaxpool._src.operations.means import MaskedMean, MaskedSpread
+from jaxpool._src.operations.means import CountsUnmasked
 from jaxpool._src.operations.quantized import QuantizedMean
-from jaxpool._src.operations.windows import Put, WindowArgmax, WindowMax, WindowSpread, WindowSum
+from jaxpool._src.operations.windows import (
+    Maskable,
+    Put,
+    WindowArgmax,
+    Windowed,
+    WindowMax,
+    WindowSpread,
+    WindowSum,
+)
 
 # The kernels see every array as (batch, depth, height, width, channels).
 RANK = 3
 _UNIT_AXIS = Sliding.unchanged(1)
-
-Attribute: TypeAlias = str | bool | np.generic | np.ndarray
-
-
-def window_sum(operation: WindowSum, x: Array, *mask: Array) -> Array:
-    window, options = operation.window, attributes(operation.name, operation.divisor)
-    arrays = [x, *_for_batch(mask, x, window)]
-    return call(arrays, [sum_dtype(x.dtype)], window, window.outs, **options)[0]
+_Divides: TypeAlias = WindowSum | WindowSpread | CountsUnmasked | QuantizedMean
 
 
-def window_spread(operation: WindowSpread, g: Array, *mask: Array) -> Array:
-    window, options = operation.window, attributes(operation.name, operation.divisor)
-    return call([g, *_for_batch(mask, g, window)], [g.dtype], window, window.sizes, **options)[0]
+def over_windows(operation: Windowed, x: Array, *others: Array) -> Array | Arrays:
+    """Computes an operation over windows that has no padding mode."""
+    window, arrays, tables = operation.window, [x, *others], []
+    if isinstance(operation, QuantizedMean):
+        arrays, tables = [x], [_zero_points(others[0], x, window)]
+    elif isinstance(operation, Maskable | CountsUnmasked):
+        arrays = [x, *(_for_batch(mask, x, window) for mask in others)]
+    first, *rest = operation.result_types(*types_of([x]))
+    # The minimum of no booleans is 255 to the kernels.
+    as_bytes = x.dtype == np.bool_ and attributes(operation)["order"] == "min"
+    stored = ShapeDtypeStruct(first.shape, np.uint8 if as_bytes else first.dtype)
+    values, *winner = call(operation, arrays, [stored, *rest], tables)
+    return (values.astype(first.dtype), *winner) if winner else values.astype(first.dtype)
 
 
-def masked_mean(operation: MaskedMean | MaskedSpread, x: Array, mask: Array) -> Array:
-    """Computes a masked mean or its transpose."""
-    window = operation.window
-    options = attributes(operation.name) | {"divisor_kind": f"unmasked {operation.divisor}"}
-    spatial = window.outs if isinstance(operation, MaskedMean) else window.sizes
-    return call([x, *_for_batch([mask], x, window)], [x.dtype], window, spatial, **options)[0]
-
-
-def window_max(operation: WindowMax, x: Array, *mask: Array) -> Array:
-    window, options = operation.window, attributes(operation.name, order=operation.order)
-    arrays = [x, *_for_batch(mask, x, window)]
-    [values] = call(arrays, [_stored(x, operation.order)], window, window.outs, **options)
-    return values.astype(x.dtype)
-
-
-def window_argmax(operation: WindowArgmax, x: Array, *mask: Array) -> tuple[Array, Array]:
-    window, options = operation.window, attributes(operation.name, order=operation.order)
-    arrays = [x, *_for_batch(mask, x, window)]
-    dtypes = [_stored(x, operation.order), window.winner_dtype]
-    values, winner = call(arrays, dtypes, window, window.outs, **options)
-    return values.astype(x.dtype), winner
-
-
-def put(operation: Put, g: Array, winner: Array) -> Array:
-    window = operation.window
-    options = attributes(operation.name, of_extremes=operation.of_extremes)
-    return call([g, winner], [g.dtype], window, window.sizes, **options)[0]
-
-
-def quantized_mean(operation: QuantizedMean, x: Array, zero_point: Array) -> Array:
-    window, options = operation.window, attributes(operation.name, operation.divisor)
-    lead, _ = _split(x.shape, window)
-    zero_lead, zero_channels = _split(zero_point.shape, window)
-    if math.prod(zero_lead) != 1:
-        zero_point = jnp.broadcast_to(zero_point, (*lead, *zero_point.shape[len(lead) :]))
-        zero_lead = lead
-    table = zero_point.reshape(math.prod(zero_lead), zero_channels)
-    return call([x], [x.dtype], window, window.outs, table, **options)[0]
-
-
-def place(operation: Place, values: Array, indices: Array) -> Array:
-    return _at_indices("place", operation.plane, values, indices, operation.plane.sizes)
-
-
-def place_transpose(operation: PlaceTranspose, g: Array, indices: Array) -> Array:
-    plane = operation.plane
-    return _at_indices("place_transpose", plane, g, indices, _spatial(indices.shape, plane))
-
-
-def _at_indices(name: str, plane: Plane, x: Array, indices: Array, result_spatial: Shape) -> Array:
+def at_indices(operation: Place | PlaceTranspose, x: Array, indices: Array) -> Array:
     """Runs a kernel that sees planes of any rank as one axis, with a "window" for each index."""
+    plane, [result] = operation.plane, operation.result_types(*types_of([x, indices]))
     lead, channels = _split(x.shape, plane)
-    result = jax.ShapeDtypeStruct(plane.with_spatial(x.shape, result_spatial), x.dtype)
-    axis = Sliding(math.prod(plane.sizes), math.prod(_spatial(indices.shape, plane)), kernel=1)
+    cells = [math.prod(y.shape[dim] for dim in plane.dims) for y in (x, indices, result)]
+    axis = Sliding(math.prod(plane.sizes), cells[1], kernel=1)
     if axis.size == 0 or axis.out == 0:
         return jnp.zeros(result.shape, result.dtype)
-    shapes = [
-        (math.prod(lead), 1, 1, math.prod(_spatial(array.shape, plane)), channels)
-        for array in (x, indices, result)
-    ]
-    return _run(library.TARGET, [x, indices], [result], [axis], shapes, attributes(name))[0]
+    shapes: list[Shape] = [(math.prod(lead), 1, 1, count, channels) for count in cells]
+    return _run(operation, [x, indices], [result], [axis], shapes)[0]
 
 
-def attributes(
-    operation: str, divisor: Divisor = 1, order: Order = Order.MAX, of_extremes: bool = False
-) -> dict[str, Attribute]:
-    """What the handler of the pooling kernels is told about an operation."""
-    return {
-        "operation": operation,
-        "divisor_kind": divisor if isinstance(divisor, str) else "fixed",
+def attributes(operation: object) -> dict[str, str | bool | np.generic]:
+    """What a handler is told about an operation, besides its windows and shapes."""
+    inner = operation.inner if isinstance(operation, WithMode) else operation
+    assert isinstance(inner, Operation)
+    divisor = inner.divisor if isinstance(inner, _Divides) else 1
+    kind = "unmasked " * isinstance(inner, CountsUnmasked) + str(divisor)
+    order = inner.order if isinstance(inner, WindowMax | WindowArgmax) else Order.MAX
+    common: dict[str, str | bool | np.generic] = {
+        "operation": "place_transpose" if isinstance(inner, PlaceTranspose) else inner.name,
+        "divisor_kind": kind if isinstance(divisor, str) else "fixed",
         "divisor": np.int64(1 if isinstance(divisor, str) else divisor),
         "order": order.name.lower(),
-        "of_extremes": of_extremes,
+        "of_extremes": isinstance(inner, Put) and inner.of_extremes,
     }
+    if not isinstance(operation, Filter):
+        return common
+    correction = np.float64(operation.correction if isinstance(operation, OfMoments) else 0)
+    return common | {"padding_mode": operation.mode or "none", "correction": correction}
 
 
-def call(
-    arrays: Sequence[Array],
-    dtypes: Sequence[np.dtype],
-    window: Window,
-    result_spatial: Shape,
-    /,
-    *tables: Array,
-    target: Attribute = library.TARGET,
-    **options: Attribute,
-) -> Sequence[Array]:
-    """Runs a kernel on `arrays` and then `tables`, for one result of each of the `dtypes`.
+def call(operation: Windowed, arrays: Arrays, results: Types, tables: Arrays = ()) -> Arrays:
+    """Runs the kernel of an operation on `arrays` and then `tables`.
 
-    The arrays are laid out as `window` says, and the tables are passed on as they are. The results
-    have the batch and channels of the first array.
+    The arrays and the results are laid out as its window says. Tables are passed on as they are.
     """
+    window = operation.window
     # Axes of one cell are moved to the front, where they do not keep vectors from being filled.
     kept = [i for i, axis in enumerate(window.axes) if axis != _UNIT_AXIS]
 
-    def flattened(shape: Shape) -> Shape:
-        lead, channels = _split(shape, window)
-        spatial = [shape[window.dims[i]] for i in kept]
+    def flattened(y: Array | ShapeDtypeStruct) -> Shape:
+        lead, channels = _split(y.shape, window)
+        spatial = [y.shape[window.dims[i]] for i in kept]
         return (math.prod(lead), *(1,) * (RANK - len(kept)), *spatial, channels)
 
-    shape = window.with_spatial(arrays[0].shape, result_spatial)
-    shapes = [flattened(array.shape) for array in arrays] + [table.shape for table in tables]
-    shapes += [flattened(shape)] * len(dtypes)
-    results = [jax.ShapeDtypeStruct(shape, dtype) for dtype in dtypes]
-    axes = [window.axes[i] for i in kept]
-    return _run(str(target), [*arrays, *tables], results, axes, shapes, options)
+    shapes = [*map(flattened, arrays), *(t.shape for t in tables), *map(flattened, results)]
+    return _run(operation, [*arrays, *tables], results, [window.axes[i] for i in kept], shapes)
 
 
 def _run(
-    target: str,
-    operands: Sequence[Array],
-    results: Sequence[jax.ShapeDtypeStruct],
-    axes: Sequence[Axis],
-    shapes: Sequence[Shape],
-    options: dict[str, Attribute],
-) -> Sequence[Array]:
+    operation: object, operands: Arrays, results: Types, axes: list[Axis], shapes: list[Shape]
+) -> Arrays:
     """Calls a handler, which sees the operands and then the results in the given `shapes`.
 
     Nothing is reshaped here, because XLA would copy a bfloat16 array to do that.
     """
-    axes = [_UNIT_AXIS] * (RANK - len(axes)) + list(axes)
-    return jax.ffi.ffi_call(target, results)(
-        *operands,
-        axes=np.array([field for axis in axes for field in _describe(axis)], np.int64),
-        shapes=np.array([size for shape in shapes for size in (len(shape), *shape)], np.int64),
-        **options,
+    handler = library.FILTERS if isinstance(operation, Filter) else library.TARGET
+    fields = [n for axis in [_UNIT_AXIS] * (RANK - len(axes)) + axes for n in _describe(axis)]
+    return jax.ffi.ffi_call(handler, results)(
+        *operands, axes=np.array(fields, np.int64), shapes=packed(shapes), **attributes(operation)
     )
 
 
-def _stored(x: Array, order: Order) -> np.dtype:
-    """The dtype in which the kernels give extremes. The minimum of no booleans is 255 to them."""
-    return np.dtype(np.uint8) if x.dtype == np.bool_ and order is Order.MIN else x.dtype
+def packed(shapes: Sequence[Shape]) -> np.ndarray:
+    """Shapes as the handlers read them: each as its rank and then its sizes."""
+    return np.array([size for shape in shapes for size in (len(shape), *shape)], np.int64)
 
 
-def _for_batch(masks: Sequence[Array], x: Array, window: Window) -> list[Array]:
-    """Broadcasts masks until each of their items serves a stretch of neighbouring items of `x`."""
+def _zero_points(zero_point: Array, x: Array, window: Window) -> Array:
+    """A table with one row, or with one for each item of the batch."""
     lead, _ = _split(x.shape, window)
+    zero_lead, channels = _split(zero_point.shape, window)
+    if math.prod(zero_lead) == 1:
+        return zero_point.reshape(1, channels)
+    full = jnp.broadcast_to(zero_point, (*lead, *zero_point.shape[len(lead) :]))
+    return full.reshape(math.prod(lead), channels)
 
-    def widened(mask: Array) -> Array:
-        varying = max((i + 1 for i in range(len(lead)) if mask.shape[i] != 1), default=0)
-        return jnp.broadcast_to(mask, (*lead[:varying], *mask.shape[varying:]))
 
-    return [widened(mask) for mask in masks]
+def _for_batch(mask: Array, x: Array, window: Window) -> Array:
+    """Broadcasts a mask until each of its items serves a stretch of neighbouring items of `x`."""
+    lead, _ = _split(x.shape, window)
+    varying = max((i + 1 for i in range(len(lead)) if mask.shape[i] != 1), default=0)
+    return jnp.broadcast_to(mask, (*lead[:varying], *mask.shape[varying:]))
 
 
 def _split(shape: Shape, plane: Plane) -> tuple[Shape, int]:
     """The axes before the spatial ones, and the number of channels after them."""
     return shape[: plane.dims[0]], shape[-1] if plane.channels_last else 1
-
-
-def _spatial(shape: Shape, plane: Plane) -> Shape:
-    return tuple(shape[dim] for dim in plane.dims)
 
 
 def _describe(axis: Axis) -> list[int]:

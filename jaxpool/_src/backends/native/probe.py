@@ -18,7 +18,9 @@ def obstacle() -> str | None:
 
 @functools.cache
 def _failure(loaded: library.Library) -> str | None:
-    largest = functools.partial(kernels.window_max, WindowMax(Window([Sliding.over_all(2)], False)))
+    largest = functools.partial(
+        kernels.over_windows, WindowMax(Window([Sliding.over_all(2)], False))
+    )
     try:
         if holds_on_cpu(lambda: largest(jnp.arange(2, dtype="float32"))[0] == 1):
             return None

@@ -1,15 +1,16 @@
 """The plain definition of each operation, against which the other back ends are checked."""
 
-from collections.abc import Sequence
 from functools import partial
 
-from jax import Array, ShapeDtypeStruct
+from jax import Array
 
-from jaxpool._src.backends.protocol import Lowering, Refusal, Target
-from jaxpool._src.backends.reference import filters, regions
+from jaxpool._src.backends.protocol import Answer, Lowering, Refusal, Target, applying
+from jaxpool._src.backends.reference import median, regions
 from jaxpool._src.backends.shared import by_axis, ratios
 from jaxpool._src.backends.shared.indexing import Indexing
 from jaxpool._src.backends.shared.masks import masked_argmax, masked_max
+from jaxpool._src.backends.shared.moments import moments
+from jaxpool._src.backends.shared.padding import on_padded_copy
 from jaxpool._src.backends.shared.reductions import reduce_windows, shrinking_first
 from jaxpool._src.backends.shared.tables import reduce_table
 from jaxpool._src.geometry.cells import divisors, masked
@@ -17,12 +18,10 @@ from jaxpool._src.geometry.tables import cells_of
 from jaxpool._src.numerics.division import divide
 from jaxpool._src.numerics.dtypes import accumulator, sum_dtype
 from jaxpool._src.numerics.monoids import sums
-from jaxpool._src.operations.base import Operation
-from jaxpool._src.operations.filters import Filter
+from jaxpool._src.operations.base import Composite, Operation, Types
+from jaxpool._src.operations.filters import Blur, OfMoments, WindowMedian, WithMode
 from jaxpool._src.operations.indexed import Read, Write
-from jaxpool._src.operations.means import MaskedMean, MaskedSpread
-from jaxpool._src.operations.norms import Weighted, WindowNorm
-from jaxpool._src.operations.quantized import QuantizedMean
+from jaxpool._src.operations.norms import Weighted
 from jaxpool._src.operations.regions import OverRegions
 from jaxpool._src.operations.windows import (
     AtWinners,
@@ -36,36 +35,34 @@ NAME = "reference"
 WHEN_PASSED_OVER = "it is the plain definition, and is used only by name"
 
 
-def lower(
-    operation: Operation[object], operands: Sequence[ShapeDtypeStruct], target: Target
-) -> Lowering | Refusal:
+def lower(operation: Operation[object], operands: Types, target: Target) -> Answer:
     match operation:
-        case Filter():
-            return filters.lower(operation, operands, target)
-        case OverRegions():
-            return regions.lower(operation, operands, target)
+        case Composite():
+            return Lowering(partial(operation.expand, applying(lower, target)))
+        case WithMode():
+            return Lowering(partial(on_padded_copy, lower, operation, target))
         case WindowSum():
             return Lowering(partial(_window_sum, operation))
         case WindowSpread():
             return Lowering(partial(by_axis.window_spread, operation))
-        case MaskedMean():
-            return Lowering(partial(operation.by_summing, _window_sum))
-        case MaskedSpread():
-            return Lowering(partial(operation.by_spreading, _window_sum, by_axis.window_spread))
         case WindowMax():
             return Lowering(partial(masked_max, _window_max, operation))
         case WindowArgmax():
             return Lowering(partial(masked_argmax, by_axis.window_argmax, operation))
-        case WindowNorm():
-            return Lowering(partial(operation.by_ratios, _window_max, _weighted))
         case Weighted():
-            return Lowering(partial(_weighted, operation))
+            return Lowering(partial(ratios.weighted, ratios.by_axis(operation.window), operation))
         case AtWinners():
             return Lowering(partial(Indexing().at_winners, operation))
         case Read() | Write():
             return Lowering(Indexing().function_for(operation))
-        case QuantizedMean():
-            return Lowering(partial(operation.by_summing, _window_sum))
+        case WindowMedian():
+            return Lowering(partial(median.window_median, operation))
+        case Blur():
+            return Lowering(operation.by_slices)
+        case OfMoments():
+            return Lowering(partial(moments, operation, lambda compute: compute(), True))
+        case OverRegions():
+            return regions.lower(operation, operands, target)
     return Refusal(f"{operation.name} has no definition")
 
 
@@ -85,7 +82,3 @@ def _window_sum(operation: WindowSum, x: Array, mask: Array | None = None) -> Ar
 
 def _window_max(operation: WindowMax, x: Array) -> Array:
     return reduce_windows(x, operation.window, operation.order.monoid(x.dtype))
-
-
-def _weighted(operation: Weighted, value: Array, x: Array, scale: Array) -> Array:
-    return ratios.weighted(ratios.by_axis(operation.window), operation, value, x, scale)

@@ -6,12 +6,13 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, lax
 
-from jaxpool._src.backends.protocol import Lowering, Refusal, Target
+from jaxpool._src.backends.protocol import Answer, Lowering, Refusal, Target
 from jaxpool._src.backends.shared import regions as plain
 from jaxpool._src.backends.shared.indexing import Indexing
 from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.operations.base import Types
 from jaxpool._src.operations.regions import (
     BoxMax,
     BoxPut,
@@ -25,9 +26,7 @@ from jaxpool._src.operations.regions import (
 )
 
 
-def lower(
-    operation: OverRegions, operands: Sequence[ShapeDtypeStruct], target: Target
-) -> Lowering | Refusal:
+def lower(operation: OverRegions, operands: Types, target: Target) -> Answer:
     match operation:
         case BoxSum() | BoxMax():
             return plain.box_lowering(operation, operands, plain.pool_boxes)

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.shared.reductions import dilate, reduce_axes, resize, shrinking_first
+from jaxpool._src.backends.shared.reductions import reduce_axes, shrinking_first
 from jaxpool._src.backends.shared.tables import reduce_table
 from jaxpool._src.geometry.cells import along, divisors, masked
+from jaxpool._src.geometry.reshaping import dilate, resize
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.tables import cells_of, is_sparse, windows_on
 from jaxpool._src.geometry.window import Axis, Bins, Sliding
@@ -61,11 +62,8 @@ def _best_along(
         position, tap, real = table.at(row)
         value, inner = (jnp.take(a, position, axis=dim, mode="clip") for a in (values, winner))
         number = along(jnp.broadcast_to(tap, real.shape), dim, values.ndim) * weight + inner
-        (extreme, holder), is_nan = best, value != value
-        beats = order.beats(value, extreme) | (is_nan & (extreme == extreme))
-        breaks_tie = jnp.where(number < holder, value == extreme, is_nan)
-        wins = along(real, dim, values.ndim) & (inner >= 0) & ((holder < 0) | beats | breaks_tie)
-        return jnp.where(wins, value, extreme), jnp.where(wins, number, holder)
+        competes = along(real, dim, values.ndim) & (inner >= 0)
+        return order.better(best, (value, masked(number, competes, -1)))
 
     shape = list(values.shape)
     shape[dim] = axis.out

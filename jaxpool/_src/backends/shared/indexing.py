@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.geometry.cells import plane_indices
+from jaxpool._src.geometry.padding import plane_indices
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator

@@ -4,19 +4,17 @@ XLA's CPU compiler runs every convolution with the channels last, and transposes
 transposes cancel those, so a channels-first model then moves no data for the sake of its pools.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array, ShapeDtypeStruct
+from jax import Array
 
 from jaxpool._src.backends.protocol import Lowering, Target
 from jaxpool._src.geometry.cells import side_by_side
 from jaxpool._src.geometry.window import Window
-from jaxpool._src.operations.base import Operation
-from jaxpool._src.operations.filters import Blur, Filter, WithMode
-from jaxpool._src.operations.windows import AtWinners, Maskable, Windowed
+from jaxpool._src.operations.base import Operation, Types
+from jaxpool._src.operations.windows import Windowed
 
 
 def fuses_with_convolution(window: Window, target: Target) -> bool:
@@ -29,29 +27,18 @@ def fuses_with_convolution(window: Window, target: Target) -> bool:
 
 
 def in_memory_order(
-    lower: Callable[[Operation[object], Sequence[ShapeDtypeStruct]], Lowering],
+    lower: Callable[[Operation[object], Types], Lowering],
     operation: Operation[object],
-    operands: Sequence[ShapeDtypeStruct],
+    operands: Types,
     target: Target,
 ) -> Lowering:
     """Calls `lower`, for the channels-last form of `operation` where that is faster."""
-    if not (target.after_convolution and isinstance(operation, Maskable | AtWinners | Filter)):
+    if not (target.after_convolution and isinstance(operation, Windowed)):
         return lower(operation, operands)
-    channels = -operation.window.rank - 1
+    channels, to_last = operation.window.channel_dim, operation.to_channels_last
     if operation.window.channels_last or operands[0].ndim <= -channels:
         return lower(operation, operands)
-
-    def to_last(arrays: Sequence[Array]) -> list[Array]:
-        if isinstance(operation, Blur):
-            # All channels share the coefficients.
-            return [jnp.moveaxis(arrays[0], channels, -1), arrays[1].squeeze(-2)]
-        return [jnp.moveaxis(x, channels, -1) for x in arrays]
-
-    window = Window(operation.window.axes, channels_last=True)
-    moved = replace(operation, window=window)
-    if isinstance(moved, WithMode):
-        assert isinstance(moved.inner, Windowed)
-        moved = replace(moved, inner=replace(moved.inner, window=window))
+    moved = operation.over(Window(operation.window.axes, channels_last=True))
     lowering = lower(moved, jax.eval_shape(to_last, operands))
 
     def compute(*arrays: Array) -> list[Array]:

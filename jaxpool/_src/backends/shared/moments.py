@@ -5,7 +5,6 @@ a few short ones, and those merge shorter ones, so the work grows with the logar
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -23,6 +22,7 @@ from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Sliding, Window
 from jaxpool._src.numerics.division import divide
 from jaxpool._src.numerics.monoids import sums
+from jaxpool._src.operations.base import Arrays
 from jaxpool._src.operations.filters import MomentTangents, OfMoments, WindowMoments
 
 # The most parts that one pass merges.
@@ -49,9 +49,7 @@ class Summary(NamedTuple):
 Apart: TypeAlias = Callable[[Callable[[], Summary]], Summary]
 
 
-def moments(
-    operation: OfMoments, apart: Apart, sharded: bool, *operands: Array
-) -> Array | Sequence[Array]:
+def moments(operation: OfMoments, apart: Apart, sharded: bool, *operands: Array) -> Array | Arrays:
     """Computes the moments, their tangents or their gradient."""
     *arrays, x = operands[: len(operands) - operation.masked]
     mask = operands[-1] if operation.masked else None
@@ -136,11 +134,8 @@ def _windows(summary: Summary, dim: int, axis: Sliding, apart: Apart) -> Summary
 
     if axis.kernel <= _PARTS:
         return _merge(taps(range(axis.kernel)))
-    count, reach = axis.kernel // _PARTS, _PARTS * axis.dilation
-    step = math.gcd(0 if axis.out == 1 else axis.stride, reach)
-    long = Sliding(0, axis.out, count, max(axis.stride // step, 1), reach // step)
-    long = replace(long, size=(long.out - 1) * long.stride + long.span)
-    short = Sliding(summary.pivot.shape[dim], long.size, _PARTS, step, axis.dilation)
+    count = axis.kernel // _PARTS
+    short, long = replace(axis, size=summary.pivot.shape[dim]).factored(_PARTS, _PARTS, count)
     blocks = _windows(apart(lambda: _windows(summary, dim, short, apart)), dim, long, apart)
     rest = taps(range(count * _PARTS, axis.kernel))
     return _merge([blocks, *rest]) if rest else blocks

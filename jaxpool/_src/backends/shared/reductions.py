@@ -1,7 +1,6 @@
 """Window reductions with `lax.reduce_window`, for any geometry and for symbolic sizes."""
 
 import math
-from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,32 +8,14 @@ from jax import Array, lax
 
 from jaxpool._src.backends.shared.tables import reduce_table
 from jaxpool._src.geometry.cells import along
-from jaxpool._src.geometry.symbolic import is_static
+from jaxpool._src.geometry.reshaping import resize
+from jaxpool._src.geometry.symbolic import int32, is_static
 from jaxpool._src.geometry.tables import cells_of, is_sparse
 from jaxpool._src.geometry.window import Axis, Bins, Sliding, Window
 from jaxpool._src.numerics.monoids import Monoid
 
 # `reduce_window` adds its terms one after another, so its error grows with their number.
 _SUMMED_AT_ONCE = 128
-
-
-def resize(x: Array, dim: int, low: int, length: int, fill: np.ndarray | float) -> Array:
-    """Shifts axis `dim` by `low` cells, and pads or cuts it to `length`."""
-    if (low, length) == (0, x.shape[dim]):
-        return x
-    config = [(0, 0, 0)] * x.ndim
-    config[dim] = (low, length - low - x.shape[dim], 0)
-    return lax.pad(x, np.asarray(fill, x.dtype), config)
-
-
-def dilate(x: Array, dim: int, step: int, fill: np.ndarray | float) -> Array:
-    """Moves the cells along `dim` to `step` apart.
-
-    It pads no edges: the partitioner misplaces values, or aborts, if one operation does both.
-    """
-    config = [(0, 0, 0)] * x.ndim
-    config[dim] = (0, 0, step - 1)
-    return lax.pad(x, np.asarray(fill, x.dtype), config) if step > 1 else x
 
 
 def _reduce_sliding(x: Array, axes: dict[int, Sliding], monoid: Monoid) -> Array:
@@ -63,15 +44,11 @@ def _long_sum(x: Array, dim: int, axis: Sliding, monoid: Monoid) -> Array:
     lengths = range(_SUMMED_AT_ONCE, _SUMMED_AT_ONCE // 4, -1)
     length = next((n for n in lengths if axis.kernel % n == 0), _SUMMED_AT_ONCE)
     count, rest = divmod(axis.kernel, length)
-    apart = length * axis.dilation
-    step = math.gcd(axis.stride, apart)
-    needed = ((axis.out - 1) * axis.stride + (count - 1) * apart) // step + 1
-    short = Sliding(axis.size, needed, length, step, axis.dilation, axis.low)
-    long = Sliding(needed, axis.out, count, axis.stride // step, apart // step)
+    short, long = axis.factored(length, length, count)
     total = reduce_axes(_reduce_sliding(x, {dim: short}, monoid), {dim: long}, monoid)
     if not rest:
         return total
-    last = replace(axis, kernel=rest, low=axis.low - count * apart)
+    last = axis.taps(count * length, axis.kernel)
     return monoid.combine(total, _reduce_sliding(x, {dim: last}, monoid))
 
 
@@ -83,6 +60,26 @@ def shrinking_first(axes: dict[int, Axis]) -> list[tuple[int, Axis]]:
         return is_static(axis.size, axis.out) and axis.out > axis.size
 
     return sorted(axes.items(), key=grows)
+
+
+def nth_cells(window: Window, number: Array, *arrays: Array) -> tuple[list[Array], Array]:
+    """What `arrays` hold at one of each window's real cells, and whether the window has that cell.
+
+    The cells come in row-major order as `number` runs up to `most_cells(window)`.
+    """
+    tables, rows = {dim: cells_of(axis) for dim, axis in window.by_dim.items()}, {}
+    for dim in reversed(window.dims):
+        number, rows[dim] = jnp.divmod(number, int32(tables[dim].rows))
+    values, inside = list(arrays), jnp.ones((1,) * arrays[0].ndim, bool)
+    for dim, _ in shrinking_first(window.by_dim):
+        entries = tables[dim].at(rows[dim])
+        values = [jnp.take(x, entries.position, axis=dim, mode="clip") for x in values]
+        inside &= along(entries.real, dim, inside.ndim)
+    return values, inside
+
+
+def most_cells(window: Window) -> int:
+    return math.prod(cells_of(axis).rows for axis in window.axes)
 
 
 def reduce_windows(x: Array, window: Window, monoid: Monoid, *, keeps_nan: bool = False) -> Array:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, lax
 
 from jaxpool._src.backends.protocol import Lowering
 from jaxpool._src.backends.shared.indexing import Indexing
@@ -20,6 +20,8 @@ from jaxpool._src.geometry.boxes import Grid, most_samples, neighbours
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.numerics.monoids import Order
+from jaxpool._src.operations.base import Arrays, Types
 from jaxpool._src.operations.regions import (
     BoxMax,
     BoxPut,
@@ -45,12 +47,12 @@ def per_example(function: Callable[..., R], batch_axes: int) -> Callable[..., R]
 
 def box_lowering(
     operation: ReadsBoxes | WritesBoxes,
-    operands: Sequence[ShapeDtypeStruct],
-    compute: Callable[..., Array | Sequence[Array]],
+    operands: Types,
+    compute: Callable[..., Array | Arrays],
 ) -> Lowering:
     """Adapts `compute(operation, ...)`, which needs channels last and no empty array."""
     types = operation.result_types(*operands)
-    channels = -1 if operation.grid.channels_last else -operation.grid.rank - 1
+    channels = operation.grid.channel_dim
     # Winners have the layout of the values.
     with_channels = 2 if isinstance(operation, BoxTake | BoxPut) else 1
 
@@ -171,19 +173,10 @@ def weighted(x: Array, weights: Array) -> Array:
     return jnp.where(weights != 0, x.astype(weights.dtype), 0) * weights
 
 
-def better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-    """The winner of two pairs of a value and its cell. A cell of -1 always loses."""
-    (x, i), (y, j) = a, b
-    by_number = (x > y) | ((x == y) & (i < j))
-    by_nan = (x != x) & ((y == y) | (i > j))
-    first = (j < 0) | ((i >= 0) & (by_number | by_nan))
-    return lax.select(first, x, y), lax.select(first, i, j)
-
-
 def largest(x: Array, cells: Array, axis: int) -> tuple[Array, Array]:
     """The maximum along an axis and its entry of `cells`, or 0 and -1 if all entries are -1."""
     nothing = np.zeros((), x.dtype), np.int32(-1)
-    y, winners = lax.reduce((x, cells), nothing, better, (axis,))
+    y, winners = lax.reduce((x, cells), nothing, Order.MAX.better, (axis,))
     return jnp.where(winners >= 0, y, nothing[0]), winners
 
 

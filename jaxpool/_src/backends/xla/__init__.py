@@ -1,21 +1,19 @@
 """The tuned lowerings in pure JAX: one set for this process's CPU, and one for anywhere else."""
 
-from collections.abc import Sequence
 from functools import partial
 
-from jax import ShapeDtypeStruct
-
-from jaxpool._src.backends.protocol import Lowering, Refusal, Target
+from jaxpool._src.backends.protocol import Answer, Lowering, Refusal, Target, applying
 from jaxpool._src.backends.shared.masks import masked_argmax
-from jaxpool._src.backends.xla import filters, regions
+from jaxpool._src.backends.shared.moments import moments
+from jaxpool._src.backends.shared.padding import on_padded_copy
+from jaxpool._src.backends.xla import median, regions
 from jaxpool._src.backends.xla.cpu import Cpu
+from jaxpool._src.backends.xla.lowerings import can_square
 from jaxpool._src.backends.xla.portable import Portable
-from jaxpool._src.operations.base import Operation
-from jaxpool._src.operations.filters import Filter
+from jaxpool._src.operations.base import Composite, Operation, Types
+from jaxpool._src.operations.filters import Blur, OfMoments, WindowMedian, WithMode
 from jaxpool._src.operations.indexed import Read, Write
-from jaxpool._src.operations.means import MaskedMean, MaskedSpread
 from jaxpool._src.operations.norms import Weighted, WindowNorm
-from jaxpool._src.operations.quantized import QuantizedMean
 from jaxpool._src.operations.regions import OverRegions
 from jaxpool._src.operations.windows import (
     Put,
@@ -30,41 +28,38 @@ NAME = "xla"
 WHEN_PASSED_OVER = "the kernel is faster"
 
 
-def lower(
-    operation: Operation[object], operands: Sequence[ShapeDtypeStruct], target: Target
-) -> Lowering | Refusal:
+def lower(operation: Operation[object], operands: Types, target: Target) -> Answer:
     lowerings = Cpu(target) if target.is_local_cpu else Portable(target)
+    apart, sharded = lowerings.traversal.apart, target.partitioned
     match operation:
-        case Filter():
-            return filters.lower(operation, operands, target)
-        case OverRegions():
-            return regions.lower(operation, operands, target)
+        case WindowNorm(window, p=2) if can_square(window, operands[0].dtype):
+            return Lowering(partial(lowerings.euclidean_norm, window))
+        case Composite():
+            return Lowering(partial(operation.expand, applying(lower, target)))
+        case WithMode():
+            return Lowering(partial(on_padded_copy, lower, operation, target))
         case WindowSum():
             return Lowering(partial(lowerings.window_sum, operation))
         case WindowSpread():
             return Lowering(partial(lowerings.window_spread, operation))
-        case MaskedMean():
-            return Lowering(partial(operation.by_summing, lowerings.window_sum))
-        case MaskedSpread():
-            return Lowering(
-                partial(operation.by_spreading, lowerings.window_sum, lowerings.window_spread)
-            )
         case WindowMax():
             return Lowering(partial(lowerings.window_max, operation))
         case WindowArgmax():
             return Lowering(partial(masked_argmax, lowerings.window_argmax, operation))
-        case WindowNorm():
-            return Lowering(partial(lowerings.window_norm, operation))
         case Weighted():
             return Lowering(partial(lowerings.weighted, operation))
         case Take():
             return Lowering(partial(lowerings.take, operation))
         case Put():
             return Lowering(partial(lowerings.put, operation))
-        case Read() | Write():
-            return Lowering(
-                lowerings.indexing(operation.plane, operands[0].shape).function_for(operation)
-            )
-        case QuantizedMean():
-            return Lowering(partial(operation.by_summing, lowerings.window_sum))
+        case Read(plane) | Write(plane):
+            return Lowering(lowerings.indexing(plane, operands[0].shape).function_for(operation))
+        case WindowMedian():
+            return Lowering(partial(median.window_median, operation, apart, sharded))
+        case Blur():
+            return Lowering(partial(operation.by_slices, sharded=sharded))
+        case OfMoments():
+            return Lowering(partial(moments, operation, apart, sharded))
+        case OverRegions():
+            return regions.lower(operation, operands, target)
     return Refusal(f"{operation.name} has no tuned lowering")

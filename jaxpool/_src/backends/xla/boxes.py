@@ -15,10 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.shared.regions import ByAxis, better, per_example, weighted
+from jaxpool._src.backends.shared.regions import ByAxis, per_example, weighted
 from jaxpool._src.geometry.boxes import Grid, neighbours
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.regions import BoxMax, BoxSpread, BoxSum, Sampled
 
 T = TypeVar("T")
@@ -135,7 +136,7 @@ class _InSteps(ByAxis):
     def bin_max(self, x: Array, cells: Array, axis: int, row: Array) -> tuple[Array, Array]:
         def meet(at: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
             values, where = (lax.dynamic_index_in_dim(a, at, axis, False) for a in (x, cells))
-            return better(best, (values, jnp.broadcast_to(where, values.shape)))
+            return Order.MAX.better(best, (values, jnp.broadcast_to(where, values.shape)))
 
         zeros = jnp.zeros_like(x, shape=(*x.shape[:axis], *x.shape[axis + 1 :]))
         return lax.fori_loop(row[0], row[1], meet, (zeros, jnp.full_like(zeros, -1, np.int32)))

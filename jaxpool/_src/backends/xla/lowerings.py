@@ -19,7 +19,7 @@ from jaxpool._src.geometry.window import Plane, Shape, Window
 from jaxpool._src.numerics.division import divide_in_lowering
 from jaxpool._src.numerics.dtypes import accumulator, sum_dtype
 from jaxpool._src.numerics.monoids import Monoid, Order, sums
-from jaxpool._src.operations.norms import RatioSpread, Weighted, WindowNorm
+from jaxpool._src.operations.norms import Weighted
 from jaxpool._src.operations.windows import (
     Put,
     Take,
@@ -86,23 +86,19 @@ class Lowerings(abc.ABC):
         # If it were fused, the backward pass would find a winner again for each cell of its window.
         return self.traversal.apart(found)
 
-    def window_norm(self, operation: WindowNorm, x: Array) -> Array:
-        small = surely_at_least(_SQUARED_CELLS, operation.window.cells)
-        if operation.p != 2 or x.dtype != np.float32 or not small:
-            return operation.by_ratios(self.window_max, self.weighted, x)
-
+    def euclidean_norm(self, window: Window, x: Array) -> Array:
         # Three fixed scales cover all squares, and save a division for each tap.
         def norm(scale: float) -> Array:
             # The cap keeps XLA from moving the scale out of the square.
             sizes = jnp.minimum(jnp.abs(x) * scale, 2.0**60)
-            return jnp.sqrt(self.window_sum(WindowSum(operation.window), sizes * sizes)) / scale
+            return jnp.sqrt(self.window_sum(WindowSum(window), sizes * sizes)) / scale
 
         plain = norm(1.0)
         extreme = jnp.where(plain < 1, norm(2.0**80), norm(2.0**-80))
         return jnp.where((plain > 2.0**-40) & (plain < 2.0**59), plain, extreme)
 
     def weighted(self, operation: Weighted, value: Array, x: Array, scale: Array) -> Array:
-        window, backward = operation.window, isinstance(operation, RatioSpread)
+        window, backward = operation.window, operation.backward
         if has_schedule(window):
             whole = self.traversal.ratios(self.scheduler(backward, overlap=False)(window))
         else:
@@ -124,6 +120,11 @@ class Lowerings(abc.ABC):
     def prefers_scatter(self, window: Window) -> bool:
         """Whether `Put` is faster as a scatter than as passes."""
         return False
+
+
+def can_square(window: Window, dtype: np.dtype) -> bool:
+    """Whether `euclidean_norm` serves, and is faster than a norm by ratios."""
+    return dtype == np.float32 and surely_at_least(_SQUARED_CELLS, window.cells)
 
 
 def has_schedule(window: Window) -> bool:

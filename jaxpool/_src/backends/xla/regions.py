@@ -1,17 +1,18 @@
 """Chooses among the lowerings in pure JAX for boxes and segments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from jax import Array, ShapeDtypeStruct
 
-from jaxpool._src.backends.protocol import Lowering, Refusal, Target
+from jaxpool._src.backends.protocol import Answer, Lowering, Refusal, Target
 from jaxpool._src.backends.reference import regions as reference
 from jaxpool._src.backends.shared.regions import at_winners, box_lowering, per_example
 from jaxpool._src.backends.xla import boxes, segments
 from jaxpool._src.backends.xla.cpu import Cpu
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.operations.base import Arrays, Types
 from jaxpool._src.operations.regions import (
     BoxMax,
     BoxPut,
@@ -24,12 +25,10 @@ from jaxpool._src.operations.regions import (
 )
 
 
-def lower(
-    operation: OverRegions, operands: Sequence[ShapeDtypeStruct], target: Target
-) -> Lowering | Refusal:
+def lower(operation: OverRegions, operands: Types, target: Target) -> Answer:
     sizes = [size for operand in operands for size in operand.shape]
     on_one_cpu = target.platforms == ("cpu",) and not target.partitioned and is_static(*sizes)
-    compute: Callable[..., Array | Sequence[Array]]
+    compute: Callable[..., Array | Arrays]
     match operation:
         case SegmentSum():
             return Lowering(per_example(partial(segments.total, operation), operands[1].ndim - 1))
@@ -47,9 +46,7 @@ def lower(
     return reference.lower(operation, operands, target)
 
 
-def transposable(
-    operation: BoxSum | BoxTake, operands: Sequence[ShapeDtypeStruct], target: Target
-) -> Lowering | Refusal:
+def transposable(operation: BoxSum | BoxTake, operands: Types, target: Target) -> Answer:
     """A lowering that JAX itself can transpose, which it cannot if a loop's length is traced."""
     x, *others = operands
     # JAX transposes a gather into a sum, which must be made in at least float32.

@@ -112,7 +112,7 @@ class Scheduler:
         first = min(max(0, -(((axis.out - 1) * stride - axis.low) // dilation)), kernel - 1)
         stop = max(min(kernel, (axis.size - 1 + axis.low) // dilation + 1), first + 1)
         if stop - first < kernel:
-            return Union({first: self._along(dim, _taps(axis, first, stop))}, kernel)
+            return Union({first: self._along(dim, axis.taps(first, stop))}, kernel)
 
         if is_sparse(axis):
             return Gathers(dim, axis)
@@ -125,19 +125,15 @@ class Scheduler:
             return Gathers(dim, axis)
         if uneven or (side_by_side and not self.widens and self.tiles_win(dim)):
             return Tiles({dim: axis})
-        short, long = _factor(axis, block + rest * self.overlap, block, count)
+        short, long = _without_padding(*axis.factored(block + rest * self.overlap, block, count))
         # Further passes over one very long window would cost more to compile than they save.
         at_once = side_by_side and axis.out == 1 and kernel > _IN_PASSES
         second = Tiles({dim: long}) if at_once else self._along(dim, long)
         chain = Chain(self._along(dim, short), second, False, block)
         if chain.cells == kernel:
             return chain
-        remainder = self._along(dim, _taps(axis, chain.cells, kernel))
+        remainder = self._along(dim, axis.taps(chain.cells, kernel))
         return Union({0: chain, chain.cells: remainder}, kernel)
-
-
-def _taps(axis: Sliding, first: int, stop: int) -> Sliding:
-    return replace(axis, kernel=stop - first, low=axis.low - first * axis.dilation)
 
 
 def _block(axis: Sliding, widens: bool) -> int:
@@ -155,14 +151,9 @@ def _block(axis: Sliding, widens: bool) -> int:
     return next(even, min(math.isqrt(axis.kernel), 5))
 
 
-def _factor(axis: Sliding, length: int, block: int, count: int) -> tuple[Sliding, Sliding]:
-    """Short windows of `length` taps, and long ones that read `count` of them, `block` apart."""
-    dilation = axis.dilation
-    step = math.gcd(axis.stride if axis.out > 1 else 0, block * dilation)
-    long = Sliding(0, axis.out, count, max(axis.stride // step, 1), block * dilation // step)
-    needed = (long.out - 1) * long.stride + long.span
-    # Short windows that lie wholly in the padding are left out, as padding of the long ones.
-    skipped = max(0, -(((length - 1) * dilation - axis.low) // step))
-    kept = max(min(needed, (axis.size - 1 + axis.low) // step + 1) - skipped, 1)
-    short = Sliding(axis.size, kept, length, step, dilation, axis.low - skipped * step)
+def _without_padding(short: Sliding, long: Sliding) -> tuple[Sliding, Sliding]:
+    """Leaves out the short windows that lie wholly in the padding, as padding of the long ones."""
+    skipped = max(0, -((short.span - 1 - short.low) // short.stride))
+    kept = max(min(short.out, (short.size - 1 + short.low) // short.stride + 1) - skipped, 1)
+    short = replace(short, out=kept, low=short.low - skipped * short.stride)
     return short, replace(long, size=kept, low=skipped)

@@ -1,37 +1,15 @@
-"""The definitions of padding modes, medians, blurs and moments."""
-
-from collections.abc import Sequence
-from functools import partial
+"""The definition of the median, which sorts every window."""
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, lax
 
-from jaxpool._src.backends import reference
-from jaxpool._src.backends.protocol import Lowering, Refusal, Target
-from jaxpool._src.backends.shared.moments import moments
-from jaxpool._src.backends.shared.padding import on_padded_copy
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.padding import pad, padded_window
 from jaxpool._src.geometry.tables import starts
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.filters import Blur, Filter, OfMoments, WindowMedian, WithMode
-
-
-def lower(
-    operation: Filter, operands: Sequence[ShapeDtypeStruct], target: Target
-) -> Lowering | Refusal:
-    match operation:
-        case WithMode():
-            return Lowering(partial(on_padded_copy, reference.lower, operation, target))
-        case WindowMedian():
-            return Lowering(partial(_window_median, operation))
-        case Blur():
-            return Lowering(operation.by_slices)
-        case OfMoments():
-            return Lowering(partial(moments, operation, lambda compute: compute(), True))
-    return Refusal(f"{type(operation).__name__} has no definition")
+from jaxpool._src.operations.filters import WindowMedian
 
 
 def _taps(x: Array, window: Window) -> Array:
@@ -45,7 +23,7 @@ def _taps(x: Array, window: Window) -> Array:
     return jnp.moveaxis(taps, window.dims[-1], -1)
 
 
-def _window_median(operation: WindowMedian, x: Array, mask: Array | None = None) -> list[Array]:
+def window_median(operation: WindowMedian, x: Array, mask: Array | None = None) -> list[Array]:
     window, mode = operation.window, operation.mode
     # Without the barrier, XLA would take seconds to gather a constant while it compiles.
     kept = jnp.broadcast_to(lax.optimization_barrier(True) if mask is None else mask, x.shape)
