@@ -69,10 +69,7 @@ recording = jax.make_user_context(None)
 
 
 def choose(
-    request: Request,
-    operation: Operation[object],
-    operands: Types,
-    target: Target,
+    request: Request, operation: Operation[object], operands: Types, target: Target
 ) -> Lowering:
     """Asks the back ends in turn, and raises if the one that the user named cannot serve."""
     named = request.implementation

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpool._src.arguments.caller import public, type_error
+from jaxpool._src.arguments import public, type_error
 from jaxpool._src.dispatch import Choice, Record, recording
 
 

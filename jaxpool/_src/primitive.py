@@ -7,7 +7,6 @@ lowering is traced in place of the primitive, and keeps the operation's derivati
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeAlias, cast
 
 import jax
@@ -17,17 +16,13 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jaxpool._src import dispatch
+from jaxpool._src import dispatch, operations as ops
 from jaxpool._src.backends.lax import ANYWHERE, is_differentiable
 from jaxpool._src.backends.shared.layouts import in_memory_order
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import mask_planes
-from jaxpool._src.geometry.padding import PaddingMode
 from jaxpool._src.jax_versions import make_varying, varying_axes
 from jaxpool._src.operations.base import Arrays, Derivatives, Jvp, Operation, R, types_of
-from jaxpool._src.operations.filters import with_mode
-from jaxpool._src.operations.regions import ReadsBoxes
-from jaxpool._src.operations.windows import Maskable
 from jaxpool._src.target import Value, target_of
 
 _Operation: TypeAlias = Operation[object]
@@ -42,22 +37,12 @@ def apply(request: Request, operation: Operation[R], /, *operands: Array) -> R:
     return cast(R, results[0] if len(results) == 1 else tuple(results))
 
 
-def apply_masked(
-    request: Request,
-    operation: Operation[R],
-    x: Array,
-    mask: Array | None,
-    mode: PaddingMode | None = None,
-) -> R:
-    """Applies an operation over windows with a mask and a padding mode, each of which may be None.
-
-    The mask broadcasts to `x`.
-    """
+def apply_masked(request: Request, operation: Operation[R], x: Array, mask: Array | None) -> R:
+    """Applies an operation over windows with a mask, which broadcasts to `x` or is None."""
     if mask is None:
-        return apply(request, with_mode(operation, mode), x)
-    assert isinstance(operation, Maskable)
-    planes = mask_planes(mask, operation.window)
-    return apply(request, with_mode(replace(operation, masked=True), mode), x, planes)
+        return apply(request, operation, x)
+    assert isinstance(operation, ops.Maskable | ops.WithMode)
+    return apply(request, operation.with_mask(), x, mask_planes(mask, operation.window))
 
 
 def _vary_alike(operands: Arrays) -> Arrays:
@@ -106,7 +91,7 @@ def _batch(
     pairs = list(zip(operands, dims, strict=True))
     size = next(x.shape[dim] for x, dim in pairs if dim is not None)
     others = [batching.bdim_at_front(x, dim, size) for x, dim in pairs[1:]]
-    if dims[0] is None and isinstance(operation, ReadsBoxes):
+    if dims[0] is None and isinstance(operation, ops.ReadsBoxes):
         results = operation.map_over_boxes(functools.partial(apply, request), operands[0], *others)
     else:
         first = batching.bdim_at_front(operands[0], dims[0], size)

@@ -4,7 +4,6 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 from jax import Array, ShapeDtypeStruct
@@ -14,8 +13,7 @@ from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Shape
 from jaxpool._src.jax_versions import INLINE_WHILE_TRACING
-
-R = TypeVar("R")
+from jaxpool._src.operations.base import R
 
 
 def staged(function: Callable[..., R], replicates: bool = False) -> Callable[..., R]:

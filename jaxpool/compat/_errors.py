@@ -4,14 +4,14 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from jaxpool._src.arguments.caller import calling
+from jaxpool._src import arguments as args
 
 
 @contextlib.contextmanager
 def errors_of(name: str) -> Iterator[None]:
     """Starts errors with `name`, and drops advice about `layout`, which a drop-in does not take."""
     try:
-        with calling(name):
+        with args.calling(name):
             yield
     except (TypeError, ValueError) as error:
         if named := re.match(r"\w*pool\w*: ", str(error)):

@@ -8,20 +8,19 @@ import numpy as np
 from jax import Array
 
 import jaxpool
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import as_ordered
-from jaxpool._src.arguments.caller import value_error
-from jaxpool._src.arguments.windows import sliding_window
+from jaxpool._src import arguments as args
+from jaxpool._src.arguments import value_error
 from jaxpool._src.geometry.cells import counts, uniform_divisor
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 
 
 def lp_pool(input: Any, norm_type: Any, options: dict[str, Any]) -> Array:
     """`(mean(x ** p) * cells) ** (1 / p)` over the windows that `options` give to jaxpool."""
-    x, p = as_ordered(input), args.real("norm_type", norm_type)
+    x, p = args.as_real(input), args.real("norm_type", norm_type)
     if not (1 / 1024 <= abs(p) <= 1024 or math.isinf(p)):
         raise value_error(f"norm_type={p:g} must be from 1/1024 to 1024 in size, or infinite.")
-    window = sliding_window(x, padding=0, dilation=1, **options)
+    geometry = args.Geometry(options["kernel_size"], options["stride"], 0, 1, options["ceil_mode"])
+    window = args.sliding_window(x, geometry, options["layout"])
     is_cut = uniform_divisor(window, "real") is None
     if math.isinf(p) or (p > 0 and p % 2 == 0 and not is_cut):
         return jaxpool.lp_pool(x, p, **options)

@@ -10,9 +10,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 import jaxpool
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.caller import type_error
-from jaxpool._src.arguments.static import Padding
+from jaxpool._src import arguments as args
+from jaxpool._src.arguments import Padding, type_error
 from jaxpool.compat._errors import errors_of
 
 __all__ = ["avg_pool", "max_pool", "min_pool"]

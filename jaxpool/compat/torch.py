@@ -14,10 +14,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 import jaxpool
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import as_operand
-from jaxpool._src.arguments.caller import FixedRank, value_error
-from jaxpool._src.arguments.static import Int, OutputSize, PerAxis
+from jaxpool._src import arguments as args
+from jaxpool._src.arguments import Int, OutputSize, PerAxis, value_error
 from jaxpool._src.geometry.symbolic import surely_at_least
 from jaxpool.compat import _norm
 from jaxpool.compat._errors import errors_of
@@ -26,10 +24,10 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
-def _fixed(
-    function: Callable[Concatenate[int, _P], _R], name: str, rank: int, **forced: bool
-) -> Callable[_P, _R]:
-    """`function` for this number of spatial axes, under PyTorch's name for it."""
+def _fixed(function: Callable[Concatenate[int, _P], _R], name: str) -> Callable[_P, _R]:
+    """`function` under PyTorch's name for it, which tells the rank and whether to give indices."""
+    rank = next(int(letter) for letter in name if letter.isdigit())
+    forced = {"return_indices": True} if name.endswith("_with_indices") else {}
     ranked: Callable[..., _R] = functools.partial(function, rank)
     signature = inspect.signature(ranked)
 
@@ -56,7 +54,7 @@ def _per_axis(value: Any) -> Any:
 
 
 def _layout(rank: int) -> Any:
-    return FixedRank("channels_first", rank)
+    return args.FixedRank("channels_first", rank)
 
 
 def _window(rank: int, kernel_size: Any, stride: Any, **others: Any) -> dict[str, Any]:
@@ -75,7 +73,7 @@ def _each(name: str, value: Any, rank: int, parse: Callable[[str, Any], _R]) -> 
 
 
 def _spatial_shape(input: ArrayLike, rank: int) -> tuple[int, ...]:
-    shape = as_operand("input", input).shape
+    shape = args.as_operand("input", input).shape
     if len(shape) <= rank:
         raise value_error(f"input has shape {shape}, but needs a channel and {rank} spatial axes.")
     return shape[-rank:]
@@ -205,11 +203,7 @@ def _lp_pool(
     return _norm.lp_pool(input, norm_type, _window(rank, kernel_size, stride, ceil_mode=ceil_mode))
 
 
-def _adaptive_avg_pool(
-    rank: int,
-    input: ArrayLike,
-    output_size: OutputSize,
-) -> Array:
+def _adaptive_avg_pool(rank: int, input: ArrayLike, output_size: OutputSize) -> Array:
     """The average of each of a given number of bins.
 
     Args:
@@ -226,10 +220,7 @@ def _adaptive_avg_pool(
 
 
 def _adaptive_max_pool(
-    rank: int,
-    input: ArrayLike,
-    output_size: OutputSize,
-    return_indices: bool = False,
+    rank: int, input: ArrayLike, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
     """The maximum of each of a given number of bins.
 
@@ -289,7 +280,9 @@ def _fractional_max_pool(
             "give exactly one of key and _random_samples, such as key=jax.random.key(0). JAX has "
             "no global random state."
         )
-    samples = None if _random_samples is None else as_operand("_random_samples", _random_samples)
+    samples = (
+        None if _random_samples is None else args.as_operand("_random_samples", _random_samples)
+    )
     if samples is not None and samples.ndim:
         samples = samples[..., ::-1] if rank == 2 else samples
         # PyTorch's samples have a batch axis even if the input has none.
@@ -345,41 +338,35 @@ def _max_unpool(
     return jaxpool.max_unpool(input, indices, output_size=sizes, layout=_layout(rank))
 
 
-max_pool1d = _fixed(_max_pool, "max_pool1d", 1)
-max_pool2d = _fixed(_max_pool, "max_pool2d", 2)
-max_pool3d = _fixed(_max_pool, "max_pool3d", 3)
-max_pool1d_with_indices = _fixed(_max_pool, "max_pool1d_with_indices", 1, return_indices=True)
-max_pool2d_with_indices = _fixed(_max_pool, "max_pool2d_with_indices", 2, return_indices=True)
-max_pool3d_with_indices = _fixed(_max_pool, "max_pool3d_with_indices", 3, return_indices=True)
-avg_pool1d = _fixed(_avg_pool1d, "avg_pool1d", 1)
-avg_pool2d = _fixed(_avg_pool, "avg_pool2d", 2)
-avg_pool3d = _fixed(_avg_pool, "avg_pool3d", 3)
-lp_pool1d = _fixed(_lp_pool, "lp_pool1d", 1)
-lp_pool2d = _fixed(_lp_pool, "lp_pool2d", 2)
-lp_pool3d = _fixed(_lp_pool, "lp_pool3d", 3)
-adaptive_avg_pool1d = _fixed(_adaptive_avg_pool, "adaptive_avg_pool1d", 1)
-adaptive_avg_pool2d = _fixed(_adaptive_avg_pool, "adaptive_avg_pool2d", 2)
-adaptive_avg_pool3d = _fixed(_adaptive_avg_pool, "adaptive_avg_pool3d", 3)
-adaptive_max_pool1d = _fixed(_adaptive_max_pool, "adaptive_max_pool1d", 1)
-adaptive_max_pool2d = _fixed(_adaptive_max_pool, "adaptive_max_pool2d", 2)
-adaptive_max_pool3d = _fixed(_adaptive_max_pool, "adaptive_max_pool3d", 3)
-adaptive_max_pool1d_with_indices = _fixed(
-    _adaptive_max_pool, "adaptive_max_pool1d_with_indices", 1, return_indices=True
-)
-adaptive_max_pool2d_with_indices = _fixed(
-    _adaptive_max_pool, "adaptive_max_pool2d_with_indices", 2, return_indices=True
-)
-adaptive_max_pool3d_with_indices = _fixed(
-    _adaptive_max_pool, "adaptive_max_pool3d_with_indices", 3, return_indices=True
-)
-fractional_max_pool2d = _fixed(_fractional_max_pool, "fractional_max_pool2d", 2)
-fractional_max_pool3d = _fixed(_fractional_max_pool, "fractional_max_pool3d", 3)
+max_pool1d = _fixed(_max_pool, "max_pool1d")
+max_pool2d = _fixed(_max_pool, "max_pool2d")
+max_pool3d = _fixed(_max_pool, "max_pool3d")
+max_pool1d_with_indices = _fixed(_max_pool, "max_pool1d_with_indices")
+max_pool2d_with_indices = _fixed(_max_pool, "max_pool2d_with_indices")
+max_pool3d_with_indices = _fixed(_max_pool, "max_pool3d_with_indices")
+avg_pool1d = _fixed(_avg_pool1d, "avg_pool1d")
+avg_pool2d = _fixed(_avg_pool, "avg_pool2d")
+avg_pool3d = _fixed(_avg_pool, "avg_pool3d")
+lp_pool1d = _fixed(_lp_pool, "lp_pool1d")
+lp_pool2d = _fixed(_lp_pool, "lp_pool2d")
+lp_pool3d = _fixed(_lp_pool, "lp_pool3d")
+adaptive_avg_pool1d = _fixed(_adaptive_avg_pool, "adaptive_avg_pool1d")
+adaptive_avg_pool2d = _fixed(_adaptive_avg_pool, "adaptive_avg_pool2d")
+adaptive_avg_pool3d = _fixed(_adaptive_avg_pool, "adaptive_avg_pool3d")
+adaptive_max_pool1d = _fixed(_adaptive_max_pool, "adaptive_max_pool1d")
+adaptive_max_pool2d = _fixed(_adaptive_max_pool, "adaptive_max_pool2d")
+adaptive_max_pool3d = _fixed(_adaptive_max_pool, "adaptive_max_pool3d")
+adaptive_max_pool1d_with_indices = _fixed(_adaptive_max_pool, "adaptive_max_pool1d_with_indices")
+adaptive_max_pool2d_with_indices = _fixed(_adaptive_max_pool, "adaptive_max_pool2d_with_indices")
+adaptive_max_pool3d_with_indices = _fixed(_adaptive_max_pool, "adaptive_max_pool3d_with_indices")
+fractional_max_pool2d = _fixed(_fractional_max_pool, "fractional_max_pool2d")
+fractional_max_pool3d = _fixed(_fractional_max_pool, "fractional_max_pool3d")
 fractional_max_pool2d_with_indices = _fixed(
-    _fractional_max_pool, "fractional_max_pool2d_with_indices", 2, return_indices=True
+    _fractional_max_pool, "fractional_max_pool2d_with_indices"
 )
 fractional_max_pool3d_with_indices = _fixed(
-    _fractional_max_pool, "fractional_max_pool3d_with_indices", 3, return_indices=True
+    _fractional_max_pool, "fractional_max_pool3d_with_indices"
 )
-max_unpool1d = _fixed(_max_unpool, "max_unpool1d", 1)
-max_unpool2d = _fixed(_max_unpool, "max_unpool2d", 2)
-max_unpool3d = _fixed(_max_unpool, "max_unpool3d", 3)
+max_unpool1d = _fixed(_max_unpool, "max_unpool1d")
+max_unpool2d = _fixed(_max_unpool, "max_unpool2d")
+max_unpool3d = _fixed(_max_unpool, "max_unpool3d")

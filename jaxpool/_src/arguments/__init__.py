@@ -1,1 +1,48 @@
 """Turns what users type into plain values and windows, or into a clear error."""
+
+from jaxpool._src.arguments.arrays import (
+    Operand,
+    as_bounds,
+    as_input,
+    as_mask,
+    as_operand,
+    as_per_channel,
+    as_real,
+    concrete,
+    require_broadcast,
+    require_real,
+)
+from jaxpool._src.arguments.caller import FixedRank, calling, public, type_error, value_error
+from jaxpool._src.arguments.implementation import as_request
+from jaxpool._src.arguments.layout import agreed_rank, as_layout
+from jaxpool._src.arguments.regions import as_boxes, as_ids, as_scale, box_grid, segment_rank
+from jaxpool._src.arguments.static import (
+    Int,
+    OutputSize,
+    Padding,
+    PerAxis,
+    choice,
+    dimension,
+    divisor,
+    flag,
+    for_each_axis,
+    integer,
+    per_axis,
+    positive,
+    real,
+    require_int32,
+)
+from jaxpool._src.arguments.weights import as_weights, checked_weights, widened
+from jaxpool._src.arguments.windows import (
+    Geometry,
+    adaptive_window,
+    as_padding_mode,
+    describe,
+    global_window,
+    placed_windows,
+    require_countable,
+    require_static_sizes,
+    sliding_window,
+    spatial_shape,
+    window_and_mode,
+)

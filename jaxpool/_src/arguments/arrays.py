@@ -15,6 +15,8 @@ from jaxpool._src.numerics.dtypes import is_float
 # An argument that stays in NumPy if it came that way, so that checking it never traces.
 Operand: TypeAlias = Array | np.ndarray
 
+_NO_ORDER = "complex numbers have no order"
+
 
 def _is_pair_of_results(value: Any) -> bool:
     """Whether `value` is a mean and a variance, or looks like values and their indices."""
@@ -81,18 +83,17 @@ def as_input(name: str, value: Any) -> Operand:
     return array
 
 
-def as_ordered(value: Any) -> Operand:
-    """The input of a maximum or minimum, which must not be complex."""
-    x = as_input("x", value)
-    require_real("x", x)
-    return x
+def as_real(value: Any, reason: str = _NO_ORDER) -> Operand:
+    """The array to pool, for a function that takes no complex numbers."""
+    return require_real("x", as_input("x", value), reason)
 
 
-def require_real(name: str, x: Operand, reason: str = "complex numbers have no order") -> None:
+def require_real(name: str, x: Operand, reason: str = _NO_ORDER) -> Operand:
     if x.dtype.kind == "c":
         raise type_error(
             f"{name} has dtype {x.dtype}, but {reason}. Use jnp.abs({name}) or {name}.real."
         )
+    return x
 
 
 def require_broadcast(name: str, value: Operand, shape: Shape, wanted: str) -> None:
@@ -101,6 +102,17 @@ def require_broadcast(name: str, value: Operand, shape: Shape, wanted: str) -> N
         raise value_error(
             f"{name} has shape {value.shape}, which does not broadcast to {shape}. {wanted}"
         )
+
+
+def require_like(name: str, value: Operand, x: Operand) -> None:
+    """Checks the shape of a mask or of weights."""
+    if value.ndim != x.ndim:
+        raise value_error(
+            f"{name} has shape {value.shape}, but needs as many axes as x, of shape {x.shape}. "
+            f"Give it axes of size 1, as in {name}[..., None] (or {name}[:, None] for channels "
+            "first)."
+        )
+    require_broadcast(name, value, x.shape, "Each of its axes has the size of x's, or 1.")
 
 
 def as_mask(value: Any, x: Operand) -> Operand | None:
@@ -112,19 +124,13 @@ def as_mask(value: Any, x: Operand) -> Operand | None:
             f"mask must be boolean or integer, got {mask.dtype}. Pass mask != 0, or weights= for a "
             "weighted average."
         )
-    if mask.ndim != x.ndim:
-        raise value_error(
-            f"mask has shape {mask.shape}, but needs as many axes as x, of shape {x.shape}. Give "
-            "it axes of size 1, as in mask[..., None] (or mask[:, None] for channels first)."
-        )
-    require_broadcast("mask", mask, x.shape, "Each of its axes has the size of x's, or 1.")
+    require_like("mask", mask, x)
     return mask if mask.dtype == np.bool_ else mask.astype(bool)
 
 
 def as_per_channel(name: str, value: Any, x: Operand, window: Plane) -> Operand:
     """A scalar, or an array that varies only along the batch and channel axes of `x`."""
-    array = as_operand(name, value)
-    require_real(name, array)
+    array = require_real(name, as_operand(name, value))
     per_channel = "(C,)" if window.channels_last else f"(C{', 1' * window.rank})"
     require_broadcast(
         name,

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool._src.arguments import static as args
+from jaxpool._src.arguments import static
 from jaxpool._src.arguments.arrays import Operand, as_operand, concrete, require_broadcast
 from jaxpool._src.arguments.caller import type_error, value_error
 from jaxpool._src.arguments.layout import Layout, agreed_rank
@@ -20,10 +20,6 @@ from jaxpool._src.numerics.dtypes import is_float
 
 def _batch_shape(x: Operand, rank: int, form: Layout) -> Shape:
     return x.shape[: x.ndim - rank - form.has_channels]
-
-
-def _how_read(x: Operand, rank: int, form: Layout) -> str:
-    return describe(x.shape, rank, form.channels_last, form.has_channels)
 
 
 def _as_numbers(name: str, value: Any) -> Operand:
@@ -91,7 +87,7 @@ def box_grid(
     """Checks that the arguments agree. An array without channels will get one channel, last."""
     if not is_float(x.dtype):
         raise type_error(f"x must hold floats, got {x.dtype}. Pass x.astype(jnp.float32).")
-    outs = args.per_axis("output_size", output_size, args.positive)
+    outs = static.per_axis("output_size", output_size, static.positive)
     corner = [0] * (boxes.shape[-1] // 2)
     rank = agreed_rank(form, output_size=outs, **{"the length of a box": corner})
     sizes = spatial_shape(x, rank, form)
@@ -100,7 +96,7 @@ def box_grid(
         raise value_error(
             f"boxes has shape {boxes.shape}, but needs the batch axes of x, as in "
             f"({', '.join(map(str, (*batch, 'K', 2 * rank)))}). For one list of boxes over a whole "
-            f"batch, pass each box's image as batch_indices. {_how_read(x, rank, form)}"
+            f"batch, pass each box's image as batch_indices. {describe(x, rank, form)}"
         )
     if images is not None and (len(batch), boxes.ndim, images.shape) != (1, 2, boxes.shape[:1]):
         raise value_error(
@@ -110,9 +106,9 @@ def box_grid(
         )
     count = 1 if images is None else batch[0]
     last = form.channels_last or not form.has_channels
-    grid = Grid(sizes, last, tuple(args.for_each_axis(outs, rank)), count)
+    grid = Grid(sizes, last, tuple(static.for_each_axis(outs, rank)), count)
     require_countable(sizes, grid.outs)
-    args.require_int32("the batch that batch_indices refers to", count * grid.cells)
+    static.require_int32("the batch that batch_indices refers to", count * grid.cells)
     return grid
 
 
@@ -128,7 +124,7 @@ def segment_rank(x: Operand, form: Layout, **per_cell: Operand | None) -> int:
         if array.ndim != len(shape) or array.shape[-rank:] != sizes:
             raise value_error(
                 f"{name} has shape {array.shape}, but needs the shape of x without its channel "
-                f"axis, {shape}. Batch axes may have size 1. {_how_read(x, rank, form)}"
+                f"axis, {shape}. Batch axes may have size 1. {describe(x, rank, form)}"
             )
         require_broadcast(name, array, shape, "Each batch axis has the size of x's, or 1.")
     return rank

@@ -5,13 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpool._src.arguments.arrays import (
-    Operand,
-    as_operand,
-    concrete,
-    require_broadcast,
-    require_real,
-)
+from jaxpool._src.arguments.arrays import Operand, as_operand, concrete, require_like, require_real
 from jaxpool._src.arguments.caller import value_error
 
 
@@ -40,13 +34,7 @@ def as_weights(value: Any, x: Operand) -> Operand | None:
     if value is None:
         return None
     weights = as_operand("weights", value)
-    if weights.ndim != x.ndim:
-        raise value_error(
-            f"weights has shape {weights.shape}, but needs as many axes as x, of shape {x.shape}. "
-            "Give it axes of size 1, as in weights[..., None] (or weights[:, None] for channels "
-            "first)."
-        )
-    require_broadcast("weights", weights, x.shape, "Each of its axes has the size of x's, or 1.")
+    require_like("weights", weights, x)
     return widened(checked_weights(weights))
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, cast, get_args
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias, cast, get_args
 
 import jax
 
-from jaxpool._src.arguments import static as args
+from jaxpool._src.arguments import static
 from jaxpool._src.arguments.arrays import Operand
 from jaxpool._src.arguments.caller import value_error
 from jaxpool._src.arguments.layout import Layout, agreed_rank, as_layout
@@ -18,9 +19,21 @@ _NAMED_PADDINGS = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
 # What NumPy calls the padding modes.
 _OTHER_NAMES = {"edge": "replicate", "wrap": "circular", "constant": "zeros"}
 _LETTERS = {1: "L", 2: "HW", 3: "DHW"}
+# The padding of one axis: a name such as "SAME", or the cells `(low, high)`.
+_Padding: TypeAlias = str | tuple[int, int]
 
 
-def describe(shape: Shape, rank: int, channels_last: bool, has_channels: bool = True) -> str:
+class Geometry(NamedTuple):
+    """The arguments that place sliding windows, as the user gave them."""
+
+    kernel_size: Any
+    stride: Any
+    padding: Any = 0
+    dilation: Any = 1
+    ceil_mode: Any = False
+
+
+def describe(x: Operand, rank: int, form: Layout) -> str:
     """How a shape was read, since a wrong layout is the usual cause of a bad size."""
 
     def spelled(last: bool) -> str:
@@ -28,11 +41,11 @@ def describe(shape: Shape, rank: int, channels_last: bool, has_channels: bool = 
             return "channels_last" if last else "channels_first"
         return f"N{_LETTERS[rank]}C" if last else f"NC{_LETTERS[rank]}"
 
-    read = spelled(channels_last) if has_channels else f"N{_LETTERS[rank]}"
-    other = "first" if channels_last else "last"
+    read = spelled(form.channels_last) if form.has_channels else f"N{_LETTERS[rank]}"
+    other = "first" if form.channels_last else "last"
     return (
-        f"x has shape {shape}, read as {read}; if it is channels {other}, "
-        f'pass layout="{spelled(not channels_last)}".'
+        f"x has shape {x.shape}, read as {read}; if it is channels {other}, "
+        f'pass layout="{spelled(not form.channels_last)}".'
     )
 
 
@@ -43,7 +56,7 @@ def spatial_shape(x: Operand, rank: int, form: Layout, name: str = "x") -> Shape
     if 0 in sizes:
         raise value_error(
             f"{name} has an empty spatial axis, so there is nothing to pool. "
-            + describe(x.shape, rank, form.channels_last, form.has_channels)
+            + describe(x, rank, form)
         )
     return sizes
 
@@ -69,31 +82,26 @@ def _too_few_axes(x: Operand, rank: int, form: Layout, name: str) -> str:
 
 def require_countable(*planes: Shape) -> None:
     for sizes in planes:
-        args.require_int32(f"a plane of shape {sizes}", math.prod(sizes))
+        static.require_int32(f"a plane of shape {sizes}", math.prod(sizes))
 
 
-def checked_window(axes: Sequence[Axis], form: Layout) -> Window:
+def _checked_window(axes: Sequence[Axis], form: Layout) -> Window:
     window = Window(axes, form.channels_last)
     require_countable(window.sizes, window.outs)
-    args.require_int32(f"a window of kernel_size={window.kernels}", window.cells)
+    static.require_int32(f"a window of kernel_size={window.kernels}", window.cells)
     return window
 
 
-def _as_padding(value: Any) -> str | tuple[int, int] | list[tuple[int, int]]:
-    """A name that `_sliding_axis` knows, a `(low, high)` pair for all axes, or a list of pairs."""
+def _as_padding(value: Any) -> _Padding | list[tuple[int, int]]:
+    """One padding for all axes, or a pair for each."""
     if not isinstance(value, str):
-        return args.padding(value)
-    name = args.choice("padding", value, _NAMED_PADDINGS)
+        return static.padding(value)
+    name = static.choice("padding", value, _NAMED_PADDINGS)
     return (0, 0) if name in (None, "VALID") else name
 
 
 def _sliding_axis(
-    size: int,
-    kernel: int,
-    stride: int,
-    padding: str | tuple[int, int],
-    dilation: int,
-    ceil_mode: bool,
+    size: int, kernel: int, stride: int, padding: _Padding, dilation: int, ceil_mode: bool
 ) -> Sliding:
     """One axis's windows; `out` is 0 if none fits."""
     span = dilation * (kernel - 1) + 1
@@ -120,23 +128,21 @@ def _sliding_axis(
     return Sliding(size, out, kernel, stride, dilation, low, high)
 
 
-def sliding_axes(
+def placed_windows(
     sizes_of: Callable[[int], Sequence[int]],
     hint: Callable[[int], str],
     form: Layout,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    ceil_mode: Any,
+    given: Geometry,
     **other_ranks: object,
-) -> list[Sliding]:
-    kernel = args.per_axis("kernel_size", kernel_size, args.positive)
+) -> Window:
+    """`sizes_of` gives the input's spatial shape for a rank, and `hint` ends an error about it."""
+    kernel_size, stride, padding, dilation, ceil_mode = given
+    kernel = static.per_axis("kernel_size", kernel_size, static.positive)
     parsed: dict[str, Any] = {
         "kernel_size": kernel,
-        "stride": None if stride is None else args.per_axis("stride", stride, args.positive),
+        "stride": None if stride is None else static.per_axis("stride", stride, static.positive),
         "padding": _as_padding(padding),
-        "dilation": args.per_axis("dilation", dilation, args.positive),
+        "dilation": static.per_axis("dilation", dilation, static.positive),
     }
     rank = agreed_rank(form, **parsed, **other_ranks)
     if parsed["padding"] == "CAUSAL" and rank != 1:
@@ -145,8 +151,8 @@ def sliding_axes(
             "(low, high) pair, with (dilation * (kernel_size - 1), 0) for time."
         )
     parsed["stride"] = parsed["stride"] or kernel
-    ceil = args.flag("ceil_mode", ceil_mode)
-    columns = [args.for_each_axis(value, rank) for value in parsed.values()]
+    ceil = static.flag("ceil_mode", ceil_mode)
+    columns = [static.for_each_axis(value, rank) for value in parsed.values()]
     axes = [
         _sliding_axis(n, k, s, p, d, ceil)
         for n, k, s, p, d in zip(sizes_of(rank), *columns, strict=True)
@@ -161,38 +167,21 @@ def sliding_axes(
     for axis, length in zip(axes, padded, strict=True):
         overhang = axis.beyond - axis.high
         reach = length + overhang * surely_at_least(overhang, 0)
-        args.require_int32("a spatial axis, with its padding,", reach)
-    return axes
+        static.require_int32("a spatial axis, with its padding,", reach)
+    return _checked_window(axes, form)
 
 
-def sliding_window(
-    x: Operand,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    ceil_mode: Any,
-    layout: Any,
-) -> Window:
+def sliding_window(x: Operand, given: Geometry, layout: Any) -> Window:
     form = as_layout(layout)
-    axes = sliding_axes(
-        lambda rank: spatial_shape(x, rank, form),
-        lambda rank: describe(x.shape, rank, form.channels_last, form.has_channels),
-        form,
-        kernel_size,
-        stride,
-        padding,
-        dilation,
-        ceil_mode,
-    )
-    return checked_window(axes, form)
+    sizes_of, hint = partial(spatial_shape, x, form=form), partial(describe, x, form=form)
+    return placed_windows(sizes_of, hint, form, given)
 
 
 def as_padding_mode(value: Any, padding: Any) -> PaddingMode | None:
     """The padding mode, for a call whose `padding` has been checked."""
     if isinstance(value, str) and (ours := _OTHER_NAMES.get(value.lower())):
         raise value_error(f'padding_mode={value!r} is unknown. It is called "{ours}" here.')
-    mode = cast(PaddingMode | None, args.choice("padding_mode", value, get_args(PaddingMode)))
+    mode = cast(PaddingMode | None, static.choice("padding_mode", value, get_args(PaddingMode)))
     if mode in ("reflect", "circular") and _as_padding(padding) == "CAUSAL":
         raise value_error(
             f'padding="CAUSAL" cannot go with padding_mode="{mode}", which would read the future. '
@@ -201,40 +190,34 @@ def as_padding_mode(value: Any, padding: Any) -> PaddingMode | None:
     return mode
 
 
-def padded_sliding_window(
-    x: Operand,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    ceil_mode: Any,
-    padding_mode: Any,
-    layout: Any,
+def window_and_mode(
+    x: Operand, given: Geometry, padding_mode: Any, layout: Any
 ) -> tuple[Window, PaddingMode | None]:
     """Sliding windows and their padding mode, which is None if there is no padding."""
-    window = sliding_window(x, kernel_size, stride, padding, dilation, ceil_mode, layout)
-    mode = as_padding_mode(padding_mode, padding)
+    window, mode = sliding_window(x, given, layout), as_padding_mode(padding_mode, given.padding)
     pads = any((axis.low, axis.high) != (0, 0) for axis in sliding_by_dim(window).values())
     return window, mode if pads else None
 
 
 def adaptive_window(x: Operand, output_size: Any, layout: Any) -> Window:
     def entry(name: str, value: Any) -> int | None:
-        return None if value is None else args.positive(name, value)
+        return None if value is None else static.positive(name, value)
 
     form = as_layout(layout)
-    wanted = args.per_axis("output_size", output_size, entry)
+    wanted = static.per_axis("output_size", output_size, entry)
     rank = agreed_rank(form, output_size=wanted)
     sizes = spatial_shape(x, rank, form)
-    pairs = zip(sizes, args.for_each_axis(wanted, rank), strict=True)
+    pairs = zip(sizes, static.for_each_axis(wanted, rank), strict=True)
     axes = [adaptive_axis(size, out or size) for size, out in pairs]
-    return checked_window(axes, form)
+    return _checked_window(axes, form)
 
 
-def global_window(x: Operand, layout: Any) -> Window:
+def global_window(x: Operand, layout: Any, keepdims: Any) -> tuple[Window, tuple[int, ...]]:
+    """The one window over all spatial axes, and the axes to drop from its result."""
     form = as_layout(layout)
     sizes = spatial_shape(x, agreed_rank(form), form)
-    return checked_window([Sliding.over_all(size) for size in sizes], form)
+    window = _checked_window([Sliding.over_all(size) for size in sizes], form)
+    return window, () if static.flag("keepdims", keepdims) else window.dims
 
 
 def require_static_sizes(sizes: Sequence[int], purpose: str) -> None:

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxpool._src.geometry.symbolic import int32, is_static, surely_at_least
 from jaxpool._src.geometry.tables import bin_edges
 from jaxpool._src.geometry.window import Axis, Bins, Divisor, Shape, Sliding, Window
+from jaxpool._src.numerics.division import divide
 
 
 def along(vector: Array, dim: int, ndim: int) -> Array:
@@ -82,6 +83,11 @@ def divisors(window: Window, divisor: Divisor, ndim: int) -> Array:
     if isinstance(divisor, str):
         return jnp.maximum(counts(window, ndim, padded=divisor == "padded"), 1)
     return jnp.full((1,) * ndim, divisor, np.int32)
+
+
+def divided(total: Array, window: Window, divisor: Divisor) -> Array:
+    """Each window's total over its divisor, correctly rounded."""
+    return total if divisor == 1 else divide(total, divisors(window, divisor, total.ndim))
 
 
 def uniform_divisor(window: Window, divisor: Divisor) -> int | None:

@@ -62,7 +62,7 @@ def is_thin(axis: Sliding) -> bool:
     return is_static(axis.size) and max(axis.low, axis.high) < axis.size
 
 
-def _is_sparse(axis: Sliding) -> bool:
+def _is_partly_read(axis: Sliding) -> bool:
     """Whether the padding is wide, and the windows read only a part of it."""
     if is_thin(axis) or not is_static(axis.size):
         return False
@@ -75,7 +75,7 @@ def padded_axis(axis: Sliding) -> Sliding:
     Where most of a wide padding would never be read, that array holds only the taps of one window
     after another.
     """
-    if not _is_sparse(axis):
+    if not _is_partly_read(axis):
         return replace(axis, size=axis.low + axis.size + axis.high, low=0, high=0)
     overhanging = max(0, -((axis.high - axis.beyond) // axis.dilation))
     stride = axis.kernel if axis.out > 1 else 1
@@ -116,13 +116,13 @@ def pad_along(
     """Writes out the padding of one axis. Pass `sharded` if devices may divide that axis."""
     if (axis.low, axis.high) == (0, 0):
         return x
-    sparse = _is_sparse(axis)
-    if mode == "zeros" and not sparse:
+    partly_read = _is_partly_read(axis)
+    if mode == "zeros" and not partly_read:
         return surround(x, dim, axis.low, axis.high, fill)
     if is_thin(axis):
         return _join_edges(x, dim, axis, mode, sharded)
     position = lax.iota(np.int32, padded_axis(axis).size)
-    if sparse:
+    if partly_read:
         position = position // axis.kernel * axis.stride + position % axis.kernel * axis.dilation
     position -= int32(axis.low)
     cells = source_cells(position, axis.size, mode)

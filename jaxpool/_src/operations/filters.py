@@ -67,6 +67,10 @@ class WithMode(Filter, Operation[R_co]):
         assert isinstance(self.inner, Windowed)
         return replace(self, window=window, inner=self.inner.over(window))
 
+    def with_mask(self) -> Self:
+        assert isinstance(self.inner, Maskable)
+        return replace(self, inner=self.inner.with_mask())
+
     def _with_mode(self, apply: Apply) -> Apply:
         return lambda operation, /, *operands: apply(with_mode(operation, self.mode), *operands)
 

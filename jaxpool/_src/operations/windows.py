@@ -47,6 +47,9 @@ class Maskable(Windowed):
 
     masked: bool = field(default=False, kw_only=True)
 
+    def with_mask(self) -> Self:
+        return replace(self, masked=True)
+
 
 @dataclass(frozen=True)
 class WindowSum(Maskable, Linear):

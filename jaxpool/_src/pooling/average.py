@@ -6,21 +6,14 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import Operand, as_bounds, as_input, as_mask, require_real
-from jaxpool._src.arguments.caller import public, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.static import Int, OutputSize, Padding, PerAxis
-from jaxpool._src.arguments.weights import as_weights
-from jaxpool._src.arguments.windows import adaptive_window, global_window, padded_sliding_window
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Int, OutputSize, Padding, PerAxis, public, value_error
 from jaxpool._src.dispatch import Request
-from jaxpool._src.geometry.cells import counts, divisors, mask_planes, masked
+from jaxpool._src.geometry.cells import divided, mask_planes, masked, padding_counts
 from jaxpool._src.geometry.padding import PaddingMode
 from jaxpool._src.geometry.window import Divisor, Window
 from jaxpool._src.numerics.division import divide
 from jaxpool._src.numerics.dtypes import accumulator, is_float, mean_dtype
-from jaxpool._src.operations.means import MaskedMean
-from jaxpool._src.operations.windows import WindowSum
 from jaxpool._src.pooling.totals import (
     sums_as_integers,
     weighted_mean,
@@ -29,11 +22,6 @@ from jaxpool._src.pooling.totals import (
 )
 from jaxpool._src.primitive import apply, apply_masked
 from jaxpool._src.sharding import staged
-
-
-def _as_float(bound: Operand | None) -> Operand | None:
-    """Widens a bound from the host, since JAX would wrap a 64-bit integer around."""
-    return bound.astype(np.float64) if isinstance(bound, np.ndarray) else bound
 
 
 def _divided_sum(
@@ -57,11 +45,12 @@ def _divided_sum(
     mode = None if mode == "zeros" else mode
     by_mask = mask is not None and isinstance(divisor, str)
     if weights is None and not (by_mask or sums_as_integers(x, window)):
-        return apply_masked(request, WindowSum(window, divisor), x.astype(dtype), mask, mode)
+        mean = ops.with_mode(ops.WindowSum(window, divisor), mode)
+        return apply_masked(request, mean, x.astype(dtype), mask)
     is_plain = weights is None and mode is None and is_float(x.dtype) and not request.inline
     if is_plain and mask is not None and isinstance(divisor, str):
-        mean = MaskedMean(window, divisor)
-        return apply(request, mean, x.astype(dtype), mask_planes(mask, window))
+        planes = mask_planes(mask, window)
+        return apply(request, ops.MaskedMean(window, divisor), x.astype(dtype), planes)
 
     wide = accumulator(dtype)
     weighted = weights is not None
@@ -71,14 +60,11 @@ def _divided_sum(
     else:
         total = window_totals(request, x, mask, window, wide, mode)
         weights = None if mask is None else mask.astype(wide if is_float(x.dtype) else bool)
-    if divisor == 1:
-        return total.astype(dtype)
     if weights is None or not isinstance(divisor, str):
-        return divide(total, divisors(window, divisor, x.ndim)).astype(dtype)
+        return divided(total, window, divisor).astype(dtype)
     weight = window_totals(request, mask_planes(weights, window), None, window, wide, mode)
     if divisor == "padded" and mode is None:
-        padding = counts(window, x.ndim, padded=True) - counts(window, x.ndim, padded=False)
-        weight += padding.astype(wide)
+        weight += padding_counts(window, x.ndim).astype(wide)
     if weighted:
         return weighted_mean(total, weight).astype(dtype)
     return divide(total, lax.stop_gradient(jnp.maximum(weight, 1))).astype(dtype)
@@ -173,30 +159,21 @@ def avg_pool(
         >>> jaxpool.avg_pool(x, (3,), stride=2, padding=1, ceil_mode=True)[:, 0].tolist()
         [1.0, 3.0, 5.0, 3.0]
     """
-    x = as_input("x", x)
-    window, mode = padded_sliding_window(
-        x, kernel_size, stride, padding, dilation, ceil_mode, padding_mode, layout
-    )
-    low, high = map(_as_float, as_bounds(output_min, output_max, x, window))
+    x = args.as_input("x", x)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    low, high = jax.tree.map(args.widened, args.as_bounds(output_min, output_max, x, window))
     if low is not None or high is not None:
-        require_real("x", x, "output_min and output_max need real numbers")
+        args.require_real("x", x, "output_min and output_max need real numbers")
     divisor = args.divisor(count_include_pad, divisor_override)
     if padding_mode is not None and not args.flag("count_include_pad", count_include_pad):
         raise value_error(
             f"count_include_pad=False cannot go with padding_mode={padding_mode!r}, whose padding "
             "counts like any cell. Leave out one of the two."
         )
-    return _avg_pool(
-        x,
-        as_mask(mask, x),
-        as_weights(weights, x),
-        low,
-        high,
-        window=window,
-        mode=mode,
-        divisor=divisor,
-        request=as_request(implementation),
-    )
+    arrays = args.as_mask(mask, x), args.as_weights(weights, x), low, high
+    request = args.as_request(implementation)
+    return _avg_pool(x, *arrays, window=window, mode=mode, divisor=divisor, request=request)
 
 
 @public
@@ -240,13 +217,11 @@ def sum_pool(
         >>> jaxpool.sum_pool(jnp.arange(1, 6)[:, None], (2,), stride=1)[:, 0].tolist()
         [3, 5, 7, 9]
     """
-    x = as_input("x", x)
-    window, mode = padded_sliding_window(
-        x, kernel_size, stride, padding, dilation, ceil_mode, padding_mode, layout
-    )
-    return _sum_pool(
-        x, as_mask(mask, x), window=window, mode=mode, request=as_request(implementation)
-    )
+    x = args.as_input("x", x)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    request = args.as_request(implementation)
+    return _sum_pool(x, args.as_mask(mask, x), window=window, mode=mode, request=request)
 
 
 @public
@@ -278,9 +253,9 @@ def adaptive_avg_pool(
         >>> jaxpool.adaptive_avg_pool(jnp.arange(1.0, 6.0)[:, None], (3,))[:, 0].tolist()
         [1.5, 3.0, 4.5]
     """
-    x = as_input("x", x)
-    window = adaptive_window(x, output_size, layout)
-    return _avg_pool(x, window=window, divisor="real", request=as_request(implementation))
+    x = args.as_input("x", x)
+    window = args.adaptive_window(x, output_size, layout)
+    return _avg_pool(x, window=window, divisor="real", request=args.as_request(implementation))
 
 
 @public
@@ -316,10 +291,9 @@ def global_avg_pool(
         >>> jaxpool.global_avg_pool(x, mask=~jnp.isnan(x), layout="LC").tolist()
         [2.0]
     """
-    x = as_input("x", x)
-    window = global_window(x, layout)
-    dropped = () if args.flag("keepdims", keepdims) else window.dims
-    request = as_request(implementation)
-    arrays = as_mask(mask, x), as_weights(weights, x)
+    x = args.as_input("x", x)
+    window, dropped = args.global_window(x, layout, keepdims)
+    request = args.as_request(implementation)
+    arrays = args.as_mask(mask, x), args.as_weights(weights, x)
     y = _avg_pool(x, *arrays, window=window, divisor="real", request=request)
     return y.squeeze(dropped)

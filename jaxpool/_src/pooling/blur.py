@@ -7,18 +7,11 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import Operand, as_input, as_operand, require_real
-from jaxpool._src.arguments.caller import public, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.layout import agreed_rank, as_layout
-from jaxpool._src.arguments.static import Padding, PerAxis
-from jaxpool._src.arguments.weights import widened
-from jaxpool._src.arguments.windows import as_padding_mode, sliding_window
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Operand, Padding, PerAxis, public, value_error
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
-from jaxpool._src.operations.filters import Blur
 from jaxpool._src.primitive import apply
 from jaxpool._src.sharding import staged
 
@@ -34,7 +27,7 @@ def _binomial(length: int) -> list[float]:
 
 
 @staged
-def _blur_pool(x: Array, coefficients: Array | None, *, blur: Blur, request: Request) -> Array:
+def _blur_pool(x: Array, coefficients: Array | None, *, blur: ops.Blur, request: Request) -> Array:
     if x.dtype.kind == "c":
         parts = (_blur_pool(y, coefficients, blur=blur, request=request) for y in (x.real, x.imag))
         return lax.complex(*parts)
@@ -49,14 +42,14 @@ def _blur_pool(x: Array, coefficients: Array | None, *, blur: Blur, request: Req
 
 
 def _as_coefficients(value: Any, window: Window) -> Operand:
-    coefficients = as_operand("coefficients", value)
-    require_real("coefficients", coefficients, "the filter must be real")
+    coefficients = args.as_operand("coefficients", value)
+    args.require_real("coefficients", coefficients, "the filter must be real")
     if {(length,) for length in window.kernels} != {coefficients.shape}:
         raise value_error(
             f"coefficients has shape {coefficients.shape}, but kernel_size is {window.kernels}. "
             "It is one vector of kernel_size numbers, which filters every spatial axis in turn."
         )
-    return widened(coefficients)
+    return args.widened(coefficients)
 
 
 @public
@@ -98,20 +91,21 @@ def blur_pool(
         >>> jaxpool.blur_pool(jnp.array([0.0, 4.0, 8.0, 0.0]), layout="T").tolist()
         [2.0, 5.0]
     """
-    x = as_input("x", x)
+    x = args.as_input("x", x)
     if padding is None:
         lengths = args.per_axis("kernel_size", kernel_size, args.positive)
         strides = None if stride is None else args.per_axis("stride", stride, args.positive)
-        rank = agreed_rank(as_layout(layout), kernel_size=lengths, stride=strides)
+        rank = args.agreed_rank(args.as_layout(layout), kernel_size=lengths, stride=strides)
         padding = [((k - 1) // 2, k // 2) for k in args.for_each_axis(lengths, rank)]
-    window = sliding_window(x, kernel_size, stride, padding, 1, False, layout)
+    window = args.sliding_window(x, args.Geometry(kernel_size, stride, padding), layout)
     if max(window.kernels) > _LONGEST:
         raise value_error(f"kernel_size={window.kernels} is above the limit of {_LONGEST}.")
-    mode = as_padding_mode(padding_mode, padding)
+    mode = args.as_padding_mode(padding_mode, padding)
     if mode is None:
         raise value_error(
             'padding_mode=None would leave the filter without cells at the border. Use "reflect", '
             '"replicate", "circular" or "zeros".'
         )
     given = None if coefficients is None else _as_coefficients(coefficients, window)
-    return _blur_pool(x, given, blur=Blur(window, mode=mode), request=as_request(implementation))
+    blur, request = ops.Blur(window, mode=mode), args.as_request(implementation)
+    return _blur_pool(x, given, blur=blur, request=request)

@@ -9,13 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import as_input
-from jaxpool._src.arguments.caller import public, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.layout import as_layout
-from jaxpool._src.arguments.regions import as_boxes, as_ids, as_scale, box_grid
-from jaxpool._src.arguments.static import Int, PerAxis
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Int, PerAxis, public, value_error
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.boxes import (
     MOST_SAMPLES,
@@ -27,7 +22,6 @@ from jaxpool._src.geometry.boxes import (
 )
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.numerics.dtypes import accumulator
-from jaxpool._src.operations.regions import BoxMax, BoxSum
 from jaxpool._src.primitive import apply
 from jaxpool._src.sharding import staged
 
@@ -54,11 +48,11 @@ def _roi_pool(
     corners = bounded(jnp.where(used, boxes, 0) * jnp.where(used, scale, 0))
     images = jnp.where(used[..., 0], images, -1)
     if sampling:
-        operation = BoxSum(grid, sampling[0], (Slope.NONE,) * grid.rank)
+        operation = ops.BoxSum(grid, sampling[0], (Slope.NONE,) * grid.rank)
         y = apply(request, operation, x, sample_table(grid, corners, *sampling), images)
     else:
         table = range_table(grid, lax.stop_gradient(corners))
-        y = apply(request, BoxMax(grid, with_winners=False), x, table, images)
+        y = apply(request, ops.BoxMax(grid, with_winners=False), x, table, images)
     return y + grid.along(fault.astype(y.dtype), 0)[..., None]
 
 
@@ -90,10 +84,10 @@ def _over_boxes(
     layout: Any,
     implementation: Any,
 ) -> Array:
-    x, boxes, form = as_input("x", x), as_boxes(boxes), as_layout(layout)
-    images = None if batch_indices is None else as_ids("batch_indices", batch_indices)
-    grid = box_grid(x, boxes, output_size, images, form)
-    scale, request = as_scale(spatial_scale), as_request(implementation)
+    x, boxes, form = args.as_input("x", x), args.as_boxes(boxes), args.as_layout(layout)
+    images = None if batch_indices is None else args.as_ids("batch_indices", batch_indices)
+    grid = args.box_grid(x, boxes, output_size, images, form)
+    scale, request = args.as_scale(spatial_scale), args.as_request(implementation)
     return _with_all_axes(x, boxes, images, scale, form.has_channels, grid, sampling, request)
 
 

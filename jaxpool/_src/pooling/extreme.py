@@ -3,43 +3,28 @@
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import as_mask, as_ordered
-from jaxpool._src.arguments.caller import public
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.static import OutputSize, Padding, PerAxis
-from jaxpool._src.arguments.windows import adaptive_window, global_window, padded_sliding_window
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import OutputSize, Padding, PerAxis, public
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.padding import PaddingMode, plane_indices
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.windows import WindowArgmax, WindowMax
+from jaxpool._src.operations.base import Operation
 from jaxpool._src.primitive import apply_masked
 from jaxpool._src.sharding import staged
 
 
 @staged
-def _extreme(
-    x: Array,
-    mask: Array | None,
-    *,
-    operation: WindowMax,
-    request: Request,
-    mode: PaddingMode | None = None,
-) -> Array:
-    return apply_masked(request, operation, x, mask, mode)
+def select(x: Array, mask: Array | None, *, operation: Operation[Array], request: Request) -> Array:
+    """Runs an operation that picks one cell of each window."""
+    return apply_masked(request, operation, x, mask)
 
 
 @staged
 def _with_indices(
-    x: Array,
-    mask: Array | None,
-    *,
-    window: Window,
-    request: Request,
-    mode: PaddingMode | None = None,
+    x: Array, mask: Array | None, *, window: Window, mode: PaddingMode | None, request: Request
 ) -> tuple[Array, Array]:
-    values, winner = apply_masked(request, WindowArgmax(window), x, mask, mode)
+    values, winner = apply_masked(request, ops.with_mode(ops.WindowArgmax(window), mode), x, mask)
     return values, plane_indices(winner, window, mode)
 
 
@@ -88,12 +73,11 @@ def max_pool(
         >>> jaxpool.max_pool(x, (3, 3), stride=2, ceil_mode=True)[..., 0].tolist()
         [[10, 11], [14, 15]]
     """
-    x = as_ordered(x)
-    window, mode = padded_sliding_window(
-        x, kernel_size, stride, padding, dilation, ceil_mode, padding_mode, layout
-    )
-    request = as_request(implementation)
-    return _extreme(x, as_mask(mask, x), mode=mode, operation=WindowMax(window), request=request)
+    x = args.as_real(x)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    operation, request = ops.with_mode(ops.WindowMax(window), mode), args.as_request(implementation)
+    return select(x, args.as_mask(mask, x), operation=operation, request=request)
 
 
 @public
@@ -142,13 +126,11 @@ def max_pool_with_indices(
         >>> values[:, 0].tolist(), indices[:, 0].tolist()
         ([3.0, 2.0], [1, 2])
     """
-    x = as_ordered(x)
-    window, mode = padded_sliding_window(
-        x, kernel_size, stride, padding, dilation, ceil_mode, padding_mode, layout
-    )
-    return _with_indices(
-        x, as_mask(mask, x), window=window, mode=mode, request=as_request(implementation)
-    )
+    x = args.as_real(x)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    request = args.as_request(implementation)
+    return _with_indices(x, args.as_mask(mask, x), window=window, mode=mode, request=request)
 
 
 @public
@@ -195,14 +177,11 @@ def min_pool(
         >>> jaxpool.min_pool(jnp.array([[1], [3], [2], [0]]), (2,))[:, 0].tolist()
         [1, 0]
     """
-    x = as_ordered(x)
-    window, mode = padded_sliding_window(
-        x, kernel_size, stride, padding, dilation, ceil_mode, padding_mode, layout
-    )
-    request = as_request(implementation)
-    return _extreme(
-        x, as_mask(mask, x), mode=mode, operation=WindowMax(window, Order.MIN), request=request
-    )
+    x = args.as_real(x)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    minimum, request = ops.WindowMax(window, Order.MIN), args.as_request(implementation)
+    return select(x, args.as_mask(mask, x), operation=ops.with_mode(minimum, mode), request=request)
 
 
 @public
@@ -235,9 +214,9 @@ def adaptive_max_pool(
         >>> jaxpool.adaptive_max_pool(jnp.arange(1, 6)[:, None], (3,))[:, 0].tolist()
         [2, 4, 5]
     """
-    x = as_ordered(x)
-    window = adaptive_window(x, output_size, layout)
-    return _extreme(x, None, operation=WindowMax(window), request=as_request(implementation))
+    x = args.as_real(x)
+    window = args.adaptive_window(x, output_size, layout)
+    return select(x, None, operation=ops.WindowMax(window), request=args.as_request(implementation))
 
 
 @public
@@ -272,9 +251,9 @@ def adaptive_max_pool_with_indices(
         >>> indices[:, 0].tolist()
         [1, 3, 4]
     """
-    x = as_ordered(x)
-    window = adaptive_window(x, output_size, layout)
-    return _with_indices(x, None, window=window, request=as_request(implementation))
+    x = args.as_real(x)
+    window = args.adaptive_window(x, output_size, layout)
+    return _with_indices(x, None, window=window, mode=None, request=args.as_request(implementation))
 
 
 @public
@@ -308,9 +287,8 @@ def global_max_pool(
         >>> jaxpool.global_max_pool(jnp.arange(8).reshape(2, 2, 2), layout="HWC").tolist()
         [6, 7]
     """
-    x = as_ordered(x)
-    window = global_window(x, layout)
-    dropped = () if args.flag("keepdims", keepdims) else window.dims
-    request = as_request(implementation)
-    y = _extreme(x, as_mask(mask, x), operation=WindowMax(window), request=request)
+    x = args.as_real(x)
+    window, dropped = args.global_window(x, layout, keepdims)
+    request = args.as_request(implementation)
+    y = select(x, args.as_mask(mask, x), operation=ops.WindowMax(window), request=request)
     return y.squeeze(dropped)

@@ -8,31 +8,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import (
-    Operand,
-    as_operand,
-    as_ordered,
-    concrete,
-    require_broadcast,
-    require_real,
-)
-from jaxpool._src.arguments.caller import public, type_error, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.layout import agreed_rank, as_layout
-from jaxpool._src.arguments.static import PerAxis
-from jaxpool._src.arguments.windows import (
-    describe,
-    require_countable,
-    require_static_sizes,
-    spatial_shape,
-)
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Operand, PerAxis, public, type_error, value_error
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import along
 from jaxpool._src.geometry.padding import plane_indices
 from jaxpool._src.geometry.window import Plane, Shape, Sliding, Window
-from jaxpool._src.operations.indexed import Gather
-from jaxpool._src.operations.windows import WindowArgmax, WindowMax
 from jaxpool._src.primitive import apply
 from jaxpool._src.sharding import staged
 
@@ -73,11 +54,11 @@ def _fractional_max_pool(
         chosen = chosen * count + _window_starts(u, count - 1, out, dim)
 
     if indices:
-        values, winner = apply(request, WindowArgmax(window), x)
+        values, winner = apply(request, ops.WindowArgmax(window), x)
         found = [values, plane_indices(winner, window)]
     else:
-        found = [apply(request, WindowMax(window), x)]
-    gather = Gather(Plane(window.outs, window.channels_last))
+        found = [apply(request, ops.WindowMax(window), x)]
+    gather = ops.Gather(Plane(window.outs, window.channels_last))
     return tuple(apply(request, gather, array, chosen) for array in found)
 
 
@@ -95,12 +76,11 @@ def _as_key(key: Any) -> Array:
 
 
 def _as_samples(value: Any, x: Operand, window: Window) -> Operand:
-    samples = as_operand("samples", value)
-    require_real("samples", samples)
-    require_broadcast(
+    samples = args.require_real("samples", args.as_operand("samples", value))
+    args.require_broadcast(
         "samples", samples, _samples_shape(x.shape, window), "That shape is (*batch, C, rank)."
     )
-    numbers = concrete(samples)
+    numbers = args.concrete(samples)
     if numbers is not None and not ((numbers >= 0) & (numbers < 1)).all():
         raise value_error(
             f"samples must lie in [0, 1), but run from {numbers.min()} to {numbers.max()}."
@@ -118,23 +98,22 @@ def _fractional(
     implementation: Any,
     indices: bool,
 ) -> tuple[Array, ...]:
-    x = as_ordered(x)
-    form = as_layout(layout)
+    x = args.as_real(x)
+    form = args.as_layout(layout)
     kernel = args.per_axis("kernel_size", kernel_size, args.positive)
     wanted = args.per_axis("output_size", output_size, args.positive)
-    rank = agreed_rank(form, kernel_size=kernel, output_size=wanted)
+    rank = args.agreed_rank(form, kernel_size=kernel, output_size=wanted)
     kernels, outs = (tuple(args.for_each_axis(value, rank)) for value in (kernel, wanted))
-    sizes = spatial_shape(x, rank, form)
-    require_static_sizes(sizes, "fractional windows")
+    sizes = args.spatial_shape(x, rank, form)
+    args.require_static_sizes(sizes, "fractional windows")
     if any(out + k - 1 > size for out, k, size in zip(outs, kernels, sizes, strict=True)):
         raise value_error(
             f"output_size={outs} with kernel_size={kernels} does not fit the input {sizes}: each "
-            f"axis needs output_size + kernel_size - 1 cells. "
-            + describe(x.shape, rank, form.channels_last, form.has_channels)
+            f"axis needs output_size + kernel_size - 1 cells. " + args.describe(x, rank, form)
         )
-    require_countable(sizes)
+    args.require_countable(sizes)
     every = [Sliding(n, n - k + 1, k) for n, k in zip(sizes, kernels, strict=True)]
-    window, request = Window(every, form.channels_last), as_request(implementation)
+    window, request = Window(every, form.channels_last), args.as_request(implementation)
     if (key is None) == (samples is None):
         raise value_error("give exactly one of key and samples, such as key=jax.random.key(0).")
     draws = (None, _as_samples(samples, x, window)) if key is None else (_as_key(key), None)

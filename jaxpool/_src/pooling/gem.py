@@ -16,17 +16,12 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import Operand, as_mask, as_ordered, as_per_channel, concrete
-from jaxpool._src.arguments.caller import public, type_error, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.weights import widened
-from jaxpool._src.arguments.windows import global_window
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Operand, public, type_error, value_error
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import divisors, mask_planes, masked
 from jaxpool._src.geometry.window import Sliding, Window
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
-from jaxpool._src.operations.windows import WindowMax, WindowSum
 from jaxpool._src.pooling.totals import flattened
 from jaxpool._src.primitive import apply, apply_masked
 from jaxpool._src.sharding import staged
@@ -61,7 +56,7 @@ class _Powers:
         largest: Array,
     ) -> None:
         self.whole, self.p, self.count = whole, p, count
-        self.sum = functools.partial(apply, request, WindowSum(window))
+        self.sum = functools.partial(apply, request, ops.WindowSum(window))
         self.largest = largest
         self.usable = (self.largest > 0) & jnp.isfinite(self.largest)
         largest = masked(self.largest, self.usable, 1)
@@ -132,13 +127,13 @@ def _gem_pool(
         count = divisors(flat, "real", x.ndim).astype(x.dtype)
     else:
         mask = flattened(mask_planes(mask, window), window)
-        count = apply(request, WindowSum(flat), mask.astype(x.dtype))
+        count = apply(request, ops.WindowSum(flat), mask.astype(x.dtype))
 
     def raised(y: Array) -> Array:
         # `jnp.maximum` would halve the gradient of a value that equals `eps`.
         return masked(y, ~(y < eps), eps)
 
-    largest = raised(apply_masked(request, WindowMax(flat), lax.stop_gradient(x), mask))
+    largest = raised(apply_masked(request, ops.WindowMax(flat), lax.stop_gradient(x), mask))
     arrays = masked(raised(x), mask, 0), p, jnp.maximum(count, 1), masked(largest, count > 0, 0)
     y = _power_mean(functools.partial(_Powers, request, flat, whole), *arrays)
     return y.astype(dtype).reshape(result_shape)
@@ -146,10 +141,10 @@ def _gem_pool(
 
 def _as_exponent(value: Any, x: Operand, window: Window) -> tuple[Operand, int | None]:
     """`p`, and the same as an integer if it is one small whole number."""
-    p = widened(as_per_channel("p", value, x, window))
+    p = args.widened(args.as_per_channel("p", value, x, window))
     if p.dtype == np.bool_:
         raise type_error(f"p must be a positive number, got {value!r}.")
-    numbers = concrete(p)
+    numbers = args.concrete(p)
     if numbers is None:
         return p, None
     limits = np.finfo(np.float32)
@@ -200,12 +195,12 @@ def global_gem_pool(
         >>> round(jaxpool.global_gem_pool(jnp.array([1.0, 7.0]), 2, layout="T").item(), 5)
         5.0
     """
-    x = as_ordered(x)
-    window, eps = global_window(x, layout), args.real("eps", eps)
+    x = args.as_real(x)
+    window, dropped = args.global_window(x, layout, keepdims)
+    eps = args.real("eps", eps)
     if not 0 <= eps < math.inf:
         raise value_error(f"eps={eps:g} must be finite and not negative.")
     p, whole = _as_exponent(p, x, window)
-    dropped = () if args.flag("keepdims", keepdims) else window.dims
-    request = as_request(implementation)
-    y = _gem_pool(x, p, as_mask(mask, x), window=window, whole=whole, eps=eps, request=request)
+    request = args.as_request(implementation)
+    y = _gem_pool(x, p, args.as_mask(mask, x), window=window, whole=whole, eps=eps, request=request)
     return y.squeeze(dropped)

@@ -10,21 +10,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import as_input, as_mask, require_real
-from jaxpool._src.arguments.caller import public, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.static import Padding, PerAxis
-from jaxpool._src.arguments.windows import padded_sliding_window
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Padding, PerAxis, public, value_error
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import masked, may_be_empty
 from jaxpool._src.geometry.padding import PaddingMode
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.filters import with_mode
-from jaxpool._src.operations.norms import WindowNorm
-from jaxpool._src.operations.windows import WindowMax, WindowSum
 from jaxpool._src.primitive import apply, apply_masked
 from jaxpool._src.sharding import staged
 
@@ -84,14 +77,14 @@ def _lp_pool(
         if mask is None and mode is None and any(map(may_be_empty, window.axes)):
             # With a mask, a window without a cell gives 0.
             mask = jnp.ones((1,) * x.ndim, bool)
-        extreme = WindowMax(window, Order.MAX if p > 0 else Order.MIN)
-        return apply_masked(request, extreme, sizes, mask, mode)
+        extreme = ops.WindowMax(window, Order.MAX if p > 0 else Order.MIN)
+        return apply_masked(request, ops.with_mode(extreme, mode), sizes, mask)
     x = masked(x, mask, 0)
     # A padded zero adds nothing to a norm.
     mode = None if mode == "zeros" else mode
     if p > 1:
-        return apply(request, with_mode(WindowNorm(window, p), mode), x).astype(dtype)
-    window_sum = functools.partial(apply, request, with_mode(WindowSum(window), mode))
+        return apply(request, ops.with_mode(ops.WindowNorm(window, p), mode), x).astype(dtype)
+    window_sum = functools.partial(apply, request, ops.with_mode(ops.WindowSum(window), mode))
     return _plain_norm(x, p, window_sum).astype(dtype)
 
 
@@ -141,16 +134,18 @@ def lp_pool(
         >>> jaxpool.lp_pool(jnp.array([[3.0], [-4.0]]), 2, (2,)).tolist()
         [[5.0]]
     """
-    x = as_input("x", x)
-    require_real("x", x, "the norm is defined here for real numbers")
-    p = args.real("p", p)
+    x, p = args.as_real(x, "the norm is defined here for real numbers"), args.real("p", p)
     if not (1 / _LARGEST_P <= p <= _LARGEST_P or math.isinf(p)):
         raise value_error(
             f"p={p:g} must be positive, from 1/{_LARGEST_P} to {_LARGEST_P}, or ±math.inf."
         )
-    window, mode = padded_sliding_window(
-        x, kernel_size, stride, padding, dilation, ceil_mode, padding_mode, layout
-    )
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
     return _lp_pool(
-        x, as_mask(mask, x), window=window, mode=mode, p=p, request=as_request(implementation)
+        x,
+        args.as_mask(mask, x),
+        window=window,
+        mode=mode,
+        p=p,
+        request=args.as_request(implementation),
     )

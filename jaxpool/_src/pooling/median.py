@@ -3,25 +3,12 @@
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments.arrays import as_mask, as_ordered
-from jaxpool._src.arguments.caller import public, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.static import Padding, PerAxis
-from jaxpool._src.arguments.windows import padded_sliding_window
-from jaxpool._src.dispatch import Request
-from jaxpool._src.operations.filters import WindowMedian
-from jaxpool._src.primitive import apply_masked
-from jaxpool._src.sharding import staged
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Padding, PerAxis, public, value_error
+from jaxpool._src.pooling.extreme import select
 
 # The time for one median grows in step with its window, however much the windows overlap.
 _MOST_CELLS = 65535
-
-
-@staged
-def _median_pool(
-    x: Array, mask: Array | None, *, operation: WindowMedian, request: Request
-) -> Array:
-    return apply_masked(request, operation, x, mask)
 
 
 @public
@@ -69,14 +56,13 @@ def median_pool(
         >>> jaxpool.median_pool(x, 3, 1, "SAME", padding_mode="replicate", layout="T").tolist()
         [1, 2, 4, 5, 5]
     """
-    x = as_ordered(x)
-    window, mode = padded_sliding_window(
-        x, kernel_size, stride, padding, dilation, ceil_mode, padding_mode, layout
-    )
+    x = args.as_real(x)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
     if window.cells > _MOST_CELLS:
         raise value_error(
             f"kernel_size={window.kernels} has {window.cells} cells, and a median's limit is "
             f"{_MOST_CELLS}. Shrink the input first, or use jnp.median for whole axes."
         )
-    operation, request = WindowMedian(window, mode=mode), as_request(implementation)
-    return _median_pool(x, as_mask(mask, x), operation=operation, request=request)
+    operation, request = ops.WindowMedian(window, mode=mode), args.as_request(implementation)
+    return select(x, args.as_mask(mask, x), operation=operation, request=request)

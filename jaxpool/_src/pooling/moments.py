@@ -7,22 +7,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import Operand, as_input, as_mask, require_real
-from jaxpool._src.arguments.caller import public, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.static import Padding, PerAxis
-from jaxpool._src.arguments.weights import as_weights
-from jaxpool._src.arguments.windows import global_window, padded_sliding_window
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Padding, PerAxis, public, value_error
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import mask_planes, masked
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
-from jaxpool._src.operations.filters import WindowMoments
-from jaxpool._src.operations.windows import WindowSum
 from jaxpool._src.pooling.totals import weighted_mean, weighted_totals
 from jaxpool._src.primitive import apply, apply_masked
 from jaxpool._src.sharding import staged
+
+_REAL = "the variance is defined here for real numbers"
 
 
 class Moments(NamedTuple):
@@ -42,7 +37,7 @@ Moments.__module__ = "jaxpool"
 
 @staged
 def _moments_pool(
-    x: Array, mask: Array | None, *, operation: WindowMoments, request: Request
+    x: Array, mask: Array | None, *, operation: ops.WindowMoments, request: Request
 ) -> Moments:
     dtype = mean_dtype(x.dtype)
     mean, variance = apply_masked(request, operation, x.astype(accumulator(dtype)), mask)
@@ -57,7 +52,7 @@ def _weighted_moments(
     dtype = mean_dtype(x.dtype)
     x = masked(x.astype(accumulator(dtype)), mask, 0)
     weights = masked(weights.astype(x.dtype), mask, 0)
-    weight = apply(request, WindowSum(window), mask_planes(weights, window))
+    weight = apply(request, ops.WindowSum(window), mask_planes(weights, window))
 
     def average(y: Array) -> Array:
         return weighted_mean(weighted_totals(request, y, weights, window), weight)
@@ -68,14 +63,8 @@ def _weighted_moments(
     deviation = masked(x - centre - shift, mask, 0)
     # Weighing before squaring keeps a large value of little weight from overflowing.
     shares = weighted_mean(*jnp.broadcast_arrays(weights, weight))
-    variance = apply(request, WindowSum(window), deviation * shares * deviation)
+    variance = apply(request, ops.WindowSum(window), deviation * shares * deviation)
     return Moments((centre + shift).astype(dtype), variance.astype(dtype))
-
-
-def _as_real(value: Any) -> Operand:
-    x = as_input("x", value)
-    require_real("x", x, "the variance is defined here for real numbers")
-    return x
 
 
 def _as_correction(value: Any) -> float:
@@ -136,13 +125,12 @@ def moments_pool(
         >>> mean.tolist(), variance.tolist()
         ([2.0, 5.0], [1.0, 4.0])
     """
-    x = _as_real(x)
-    window, mode = padded_sliding_window(
-        x, kernel_size, stride, padding, dilation, ceil_mode, padding_mode, layout
-    )
-    operation = WindowMoments(window, mode=mode, correction=_as_correction(correction))
-    request = as_request(implementation)
-    return _moments_pool(x, as_mask(mask, x), operation=operation, request=request)
+    x = args.as_real(x, _REAL)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    operation = ops.WindowMoments(window, mode=mode, correction=_as_correction(correction))
+    request = args.as_request(implementation)
+    return _moments_pool(x, args.as_mask(mask, x), operation=operation, request=request)
 
 
 @public
@@ -186,16 +174,16 @@ def global_moments_pool(
         >>> mean.item(), variance.item()
         (10001.0, 1.0)
     """
-    x = _as_real(x)
-    window, correction = global_window(x, layout), _as_correction(correction)
+    x = args.as_real(x, _REAL)
+    window, dropped = args.global_window(x, layout, keepdims)
+    correction, request = _as_correction(correction), args.as_request(implementation)
     if weights is not None and correction:
         raise value_error(
             f"weights need correction=0, got {correction:g}: a total weight is no count of cells."
         )
-    dropped = () if args.flag("keepdims", keepdims) else window.dims
-    mask, weights, request = as_mask(mask, x), as_weights(weights, x), as_request(implementation)
+    mask, weights = args.as_mask(mask, x), args.as_weights(weights, x)
     if weights is None:
-        operation = WindowMoments(window, mode=None, correction=correction)
+        operation = ops.WindowMoments(window, mode=None, correction=correction)
         both = _moments_pool(x, mask, operation=operation, request=request)
     else:
         both = _weighted_moments(x, mask, weights, window=window, request=request)

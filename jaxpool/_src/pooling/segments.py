@@ -9,19 +9,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import Operand, as_input, as_operand, as_ordered, require_real
-from jaxpool._src.arguments.caller import public
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.layout import as_layout
-from jaxpool._src.arguments.regions import as_ids, segment_rank
-from jaxpool._src.arguments.static import Int
-from jaxpool._src.arguments.weights import checked_weights, widened
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Int, Operand, public
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
-from jaxpool._src.operations.regions import SegmentMax, SegmentSum
 from jaxpool._src.pooling.totals import weighted_mean
 from jaxpool._src.primitive import apply
 from jaxpool._src.sharding import staged
@@ -39,7 +32,7 @@ def _total(request: Request, count: int, x: Array, ids: Array, weights: Array | 
         # A NaN in a cell that is left out must not reach the gradient of the other factor.
         kept = ((ids >= 0) & (ids < int32(count)))[..., None]
         x = jnp.multiply(*(jnp.where(kept, a.astype(wide), 0) for a in (x, weights[..., None])))
-    return apply(request, SegmentSum(count, x.dtype), x, ids)
+    return apply(request, ops.SegmentSum(count, x.dtype), x, ids)
 
 
 def _sum(request: Request, count: int, x: Array, ids: Array, weights: Array | None) -> Array:
@@ -58,7 +51,7 @@ def _average(request: Request, count: int, x: Array, ids: Array, weights: Array 
 
 
 def _maximum(request: Request, count: int, x: Array, ids: Array, _: Array | None) -> Array:
-    return apply(request, SegmentMax(count, x.dtype, with_winners=False), x, ids)
+    return apply(request, ops.SegmentMax(count, x.dtype, with_winners=False), x, ids)
 
 
 @functools.partial(staged, replicates=True)
@@ -94,12 +87,12 @@ def _over_segments(
     layout: Any,
     implementation: Any,
 ) -> Array:
-    ids, form = as_ids("segment_ids", segment_ids), as_layout(layout)
-    rank = segment_rank(x, form, segment_ids=ids, weights=weights)
+    ids, form = args.as_ids("segment_ids", segment_ids), args.as_layout(layout)
+    rank = args.segment_rank(x, form, segment_ids=ids, weights=weights)
     count = args.dimension("num_segments", num_segments)
     args.require_int32("the axis of num_segments", count)
     x, last = (x, form.channels_last) if form.has_channels else (x[..., None], True)
-    plane, request = Plane(ids.shape[-rank:], last), as_request(implementation)
+    plane, request = Plane(ids.shape[-rank:], last), args.as_request(implementation)
     y = _segment_pool(
         x, ids, weights, reduction=reduction, plane=plane, count=count, request=request
     )
@@ -109,9 +102,8 @@ def _over_segments(
 def _as_weights(value: Any) -> Operand | None:
     if value is None:
         return None
-    weights = as_operand("weights", value)
-    require_real("weights", weights, "only real ones are allowed")
-    return widened(weights)
+    weights = args.as_operand("weights", value)
+    return args.widened(args.require_real("weights", weights, "only real ones are allowed"))
 
 
 @public
@@ -149,9 +141,9 @@ def segment_avg_pool(
         >>> jaxpool.segment_avg_pool1d(x, ids, 3).ravel().tolist()
         [5.0, 0.0, 2.0]
     """
-    x, factors = as_input("x", x), _as_weights(weights)
+    x, factors = args.as_input("x", x), _as_weights(weights)
     if factors is not None:
-        checked_weights(factors)
+        args.checked_weights(factors)
     return _over_segments(_average, x, segment_ids, num_segments, factors, layout, implementation)
 
 
@@ -191,7 +183,7 @@ def segment_sum_pool(
         >>> jaxpool.segment_sum_pool1d(x, ids, 3).ravel().tolist()
         [5.0, 0.0, 4.0]
     """
-    x, factors = as_input("x", x), _as_weights(weights)
+    x, factors = args.as_input("x", x), _as_weights(weights)
     return _over_segments(_sum, x, segment_ids, num_segments, factors, layout, implementation)
 
 
@@ -229,5 +221,5 @@ def segment_max_pool(
         >>> jaxpool.segment_max_pool1d(x, ids, 3).ravel().tolist()
         [5.0, 0.0, 3.0]
     """
-    x = as_ordered(x)
+    x = args.as_real(x)
     return _over_segments(_maximum, x, segment_ids, num_segments, None, layout, implementation)

@@ -1,10 +1,7 @@
 """The size of a pool's result."""
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.caller import public
-from jaxpool._src.arguments.layout import as_layout
-from jaxpool._src.arguments.static import Padding, PerAxis
-from jaxpool._src.arguments.windows import checked_window, sliding_axes
+from jaxpool._src import arguments as args
+from jaxpool._src.arguments import Padding, PerAxis, public
 
 
 @public
@@ -32,17 +29,11 @@ def pooled_size(
         >>> jaxpool.pooled_size((112, 112), 3, stride=2, ceil_mode=True)
         (56, 56)
     """
-    form = as_layout(None)
     sizes = args.per_axis("input_size", input_size, args.dimension)
-    axes = sliding_axes(
+    return args.placed_windows(
         lambda rank: args.for_each_axis(sizes, rank),
         lambda _: "input_size holds the spatial axes alone.",
-        form,
-        kernel_size,
-        stride,
-        padding,
-        dilation,
-        ceil_mode,
+        args.as_layout(None),
+        args.Geometry(kernel_size, stride, padding, dilation, ceil_mode),
         input_size=sizes,
-    )
-    return checked_window(axes, form).outs
+    ).outs

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import mask_planes, masked
 from jaxpool._src.geometry.padding import PaddingMode
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Plane, Sliding, Window
 from jaxpool._src.numerics.division import divide
-from jaxpool._src.operations.windows import WindowSum
 from jaxpool._src.primitive import apply, apply_masked
 
 # A matrix product adds its terms one after another, which is accurate only for so many.
@@ -41,20 +41,20 @@ def window_totals(
     mode: PaddingMode | None = None,
 ) -> Array:
     """Each window's sum over its real, unmasked cells, in a dtype of at least 32 bits."""
+    total, room = ops.with_mode(ops.WindowSum(window), mode), _most_cells(x.dtype)
     if not sums_as_integers(x, window):
-        return apply_masked(request, WindowSum(window), x.astype(dtype), mask, mode)
-    room = _most_cells(x.dtype)
+        return apply_masked(request, total, x.astype(dtype), mask)
     if window.cells <= room:
-        return apply_masked(request, WindowSum(window), x, mask, mode).astype(dtype)
+        return apply_masked(request, total, x, mask).astype(dtype)
     # The whole plane would overflow int32, so it is first cut into blocks that cannot.
     blocks = []
     for size in window.sizes:
         length = min(size, room)
         count, room = -(-size // length), room // length
         blocks.append(Sliding(size, count, length, length if count > 1 else 1))
-    partial = apply_masked(request, WindowSum(Window(blocks, window.channels_last)), x, mask)
+    partial = apply_masked(request, ops.WindowSum(Window(blocks, window.channels_last)), x, mask)
     rest = Window([Sliding.over_all(axis.out) for axis in blocks], window.channels_last)
-    return apply(request, WindowSum(rest), partial.astype(dtype))
+    return apply(request, ops.WindowSum(rest), partial.astype(dtype))
 
 
 def weighted_totals(
@@ -65,7 +65,7 @@ def weighted_totals(
     shared = x.ndim >= -channels and weights.shape[channels] == 1 != x.shape[channels]
     short = is_static(window.cells) and window.cells <= _LONGEST_PRODUCT
     if not (window.whole and shared and short and request.implementation is None):
-        return apply_masked(request, WindowSum(window), x * weights, None, mode)
+        return apply(request, ops.with_mode(ops.WindowSum(window), mode), x * weights)
     # Weights that all channels share make this a matrix product, which reads `x` only once.
     formula = "...lc,...lk->...c" if window.channels_last else "...cl,...kl->...c"
     flat = flattened(x, window), flattened(mask_planes(weights, window), window)

@@ -1,34 +1,19 @@
 """Max unpooling."""
 
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import Operand, as_input, as_operand
-from jaxpool._src.arguments.caller import public, type_error, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.layout import agreed_rank, as_layout
-from jaxpool._src.arguments.static import PerAxis
-from jaxpool._src.arguments.windows import require_countable, spatial_shape
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import PerAxis, public, type_error, value_error
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.window import Plane
-from jaxpool._src.operations.indexed import Place
 from jaxpool._src.primitive import apply
 from jaxpool._src.sharding import staged
 
 
-def _as_int32(indices: Operand) -> Operand:
-    """Narrows indices so that one out of range stays out of range, instead of wrapping around."""
-    if not np.can_cast(indices.dtype, np.int32):
-        bounds = np.array([-(indices.dtype.kind == "i"), args.INT32_LIMIT - 1], indices.dtype)
-        indices = indices.clip(*bounds)
-    return indices if indices.dtype == np.int32 else indices.astype(np.int32)
-
-
 @staged
 def _max_unpool(values: Array, indices: Array, *, plane: Plane, request: Request) -> Array:
-    return apply(request, Place(plane), values, indices)
+    return apply(request, ops.Place(plane), values, indices)
 
 
 @public
@@ -64,7 +49,7 @@ def max_unpool(
         >>> jaxpool.max_unpool(values, indices, output_size=(5,))[:, 0].tolist()
         [0, 2, 0, 4, 0]
     """
-    values, indices = as_input("values", values), as_operand("indices", indices)
+    values, indices = args.as_input("values", values), args.as_operand("indices", indices)
     if indices.dtype.kind not in "iu":
         raise type_error(
             f"indices must be integers, got {indices.dtype}. The order is (values, indices)."
@@ -73,10 +58,11 @@ def max_unpool(
         raise value_error(
             f"indices has shape {indices.shape}, but must have that of values, {values.shape}."
         )
-    form = as_layout(layout)
+    form = args.as_layout(layout)
     wanted = args.per_axis("output_size", output_size, args.dimension)
-    rank = agreed_rank(form, output_size=wanted)
-    pooled = spatial_shape(values, rank, form, "values")
+    rank = args.agreed_rank(form, output_size=wanted)
+    pooled = args.spatial_shape(values, rank, form, "values")
     plane = Plane(tuple(args.for_each_axis(wanted, rank)), form.channels_last)
-    require_countable(plane.sizes, pooled)
-    return _max_unpool(values, _as_int32(indices), plane=plane, request=as_request(implementation))
+    args.require_countable(plane.sizes, pooled)
+    indices = args.as_ids("indices", indices)
+    return _max_unpool(values, indices, plane=plane, request=args.as_request(implementation))

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.arguments.arrays import Operand, as_bounds, as_operand, as_per_channel, concrete
-from jaxpool._src.arguments.caller import type_error, value_error
+from jaxpool._src import arguments as args
+from jaxpool._src.arguments import Operand, type_error, value_error
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.dtypes import is_float
 from jaxpool._src.numerics.integers import saturate
@@ -29,7 +29,7 @@ class Quantization(NamedTuple):
 
 
 def as_quantized(value: Any) -> Operand:
-    x = as_operand("x", value)
+    x = args.as_operand("x", value)
     if x.dtype not in DTYPES:
         way_out = "Use jaxpool.quantize." if is_float(x.dtype) else "Convert it with astype."
         raise type_error(f"x must have the dtype {DTYPE_NAMES}, got {x.dtype}. {way_out}")
@@ -37,7 +37,7 @@ def as_quantized(value: Any) -> Operand:
 
 
 def as_floats(value: Any) -> Operand:
-    x = as_operand("x", value)
+    x = args.as_operand("x", value)
     if not is_float(x.dtype):
         raise type_error(
             f"x must hold floats, got {x.dtype}. Fake quantization takes real values; the "
@@ -73,7 +73,7 @@ def checked_scale(name: str, scale: Operand, dtype: type[np.floating] = np.float
     """A scale in the float dtype that it is used in, where it must be positive and normal."""
     if scale.dtype.kind in "bc":
         raise type_error(f"{name} must be a real number, got dtype {scale.dtype}.")
-    numbers, limits = concrete(scale), np.finfo(dtype)
+    numbers, limits = args.concrete(scale), np.finfo(dtype)
     if numbers is not None:
         exact = numbers.astype(np.float64)
         if not ((exact >= limits.smallest_normal) & (exact <= limits.max)).all():
@@ -102,7 +102,7 @@ def _narrowed(value: Operand, dtype: np.dtype) -> Operand:
 
 def checked_zero_point(name: str, zero_point: Operand, dtype: np.dtype) -> Operand:
     _require_integers(name, zero_point)
-    numbers, limits = concrete(zero_point), np.iinfo(dtype)
+    numbers, limits = args.concrete(zero_point), np.iinfo(dtype)
     if numbers is not None and ((numbers < limits.min) | (numbers > limits.max)).any():
         raise value_error(
             f"{name}={numbers} is outside the range of {dtype}. Use a value from {limits.min} to "
@@ -116,7 +116,7 @@ def _checked_bound(name: str, bound: Operand | None, dtype: np.dtype) -> Operand
     if bound is None:
         return None
     _require_integers(name, bound)
-    numbers, limits = concrete(bound), np.iinfo(dtype)
+    numbers, limits = args.concrete(bound), np.iinfo(dtype)
     if numbers is not None:
         excluding = numbers > limits.max if name == "output_min" else numbers < limits.min
         if excluding.any():
@@ -135,10 +135,10 @@ def checked_quantization(
     def scale(name: str, value: Any) -> Operand | None:
         if value is None:
             return None
-        return checked_scale(name, as_per_channel(name, value, x, window))
+        return checked_scale(name, args.as_per_channel(name, value, x, window))
 
     def zero_point(name: str, value: Any) -> Operand:
-        return checked_zero_point(name, as_per_channel(name, value, x, window), dtype)
+        return checked_zero_point(name, args.as_per_channel(name, value, x, window), dtype)
 
     if given.output_scale is not None and dtype == np.int32:
         raise value_error(
@@ -147,7 +147,7 @@ def checked_quantization(
         )
     if given.output_scale is not None and given.scale is None:
         raise value_error("output_scale needs the input's scale as well. Pass scale.")
-    low, high = as_bounds(given.output_min, given.output_max, x, window)
+    low, high = args.as_bounds(given.output_min, given.output_max, x, window)
     shifted = given.output_zero_point is not None
     return Quantization(
         zero_point("zero_point", required("zero_point", given.zero_point)),

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.reductions import most_cells, nth_cells
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import along, counts, divisors
@@ -21,8 +22,6 @@ from jaxpool._src.numerics.integers import (
     saturate,
     wide_quotient,
 )
-from jaxpool._src.operations.quantized import QuantizedMean
-from jaxpool._src.operations.windows import WindowSum
 from jaxpool._src.primitive import apply
 from jaxpool._src.quantized.stepwise import add, divide, fused_multiply_add, multiply, reciprocal
 
@@ -54,7 +53,7 @@ class Average:
 
     def sums(self) -> Array:
         """Each window's sum of the integers as they are stored; up to 16 bits."""
-        return apply(self.request, WindowSum(self.window), self.x)
+        return apply(self.request, ops.WindowSum(self.window), self.x)
 
     def centred_sums(self) -> Array:
         """Each window's sum of `x - zero_point`."""
@@ -77,7 +76,7 @@ def _float(x: Array) -> Array:
 
 def exact(average: Average) -> Array:
     """The exact average on the input's own scale and zero point."""
-    operation = QuantizedMean(average.window, average.divisor)
+    operation = ops.QuantizedMean(average.window, average.divisor)
     return apply(average.request, operation, average.x, average.zero_point)
 
 
@@ -89,7 +88,7 @@ def exact_shifted(average: Average) -> Array:
 def exact_int32(average: Average) -> Array:
     """Sums the two 16-bit halves apart, since neither sum can then overflow."""
     halves = Wide.of(average.x).minus(average.zero_point)
-    sums = Wide(*(apply(average.request, WindowSum(average.window), half) for half in halves))
+    sums = Wide(*(apply(average.request, ops.WindowSum(average.window), half) for half in halves))
     return wide_quotient(sums, average.divisors()).plus(average.output_zero_point).saturated()
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxpool._src.arguments.arrays import Operand, as_operand, require_broadcast, require_real
-from jaxpool._src.arguments.caller import public
-from jaxpool._src.arguments.implementation import as_request
+from jaxpool._src import arguments as args
+from jaxpool._src.arguments import Operand, public
 from jaxpool._src.dispatch import Request
 from jaxpool._src.numerics.integers import Wide, round_to_integers
 from jaxpool._src.quantized import stepwise
@@ -26,9 +25,9 @@ from jaxpool._src.quantized.arguments import (
 
 
 def _parameter(name: str, value: Any, x: Operand) -> Operand:
-    array = as_operand(name, required(name, value))
+    array = args.as_operand(name, required(name, value))
     hint = "One value for each channel has shape (C,) for channels last, and (C, 1, 1) for NCHW."
-    require_broadcast(name, array, x.shape, hint)
+    args.require_broadcast(name, array, x.shape, hint)
     return array
 
 
@@ -91,15 +90,15 @@ def quantize(x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, dtype: DType
         >>> jaxpool.quantize(jnp.array([-1.0, 0.25, 0.75, 99.0]), 0.5, 128, jnp.uint8).tolist()
         [126, 128, 130, 255]
     """
-    x, dtype = as_operand("x", x), as_dtype(dtype)
-    require_real("x", x, "only real numbers can be quantized")
+    x, dtype = args.as_operand("x", x), as_dtype(dtype)
+    args.require_real("x", x, "only real numbers can be quantized")
     real = quantizing_dtype(x)
     if isinstance(x, np.ndarray):
         # With x64 off, JAX would wrap int64 around. Too large a float64 saturates, as infinity.
         with np.errstate(over="ignore"):
             x = x.astype(real, copy=False)
     parameters = checked_parameters(x, scale, zero_point, dtype, real)
-    return _quantize(x, *parameters, dtype=dtype, request=as_request(None))
+    return _quantize(x, *parameters, dtype=dtype, request=args.as_request(None))
 
 
 @public
@@ -117,4 +116,4 @@ def dequantize(x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike) -> Array:
     """
     x = as_quantized(x)
     parameters = checked_parameters(x, scale, zero_point, x.dtype, np.float32)
-    return _dequantize(x, *parameters, request=as_request(None))
+    return _dequantize(x, *parameters, request=args.as_request(None))

@@ -1,11 +1,13 @@
 """Which calls each emulated runtime serves."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from jaxpool._src.arguments.arrays import concrete
-from jaxpool._src.arguments.caller import type_error, value_error
+from jaxpool._src import arguments as args
+from jaxpool._src.arguments import type_error, value_error
 from jaxpool._src.geometry.symbolic import surely_at_least
 from jaxpool._src.geometry.window import Divisor, Sliding, Window
 from jaxpool._src.quantized import arithmetic
@@ -18,6 +20,7 @@ class Emulation:
     """A runtime's quantized average pooling.
 
     Attributes:
+        name: The value of `emulate` that asks for it.
         arithmetic: Computes it.
         dtypes: The names of the dtypes that it takes.
         ranks: The numbers of spatial axes that it takes.
@@ -28,6 +31,7 @@ class Emulation:
         bins: Whether it has adaptive bins of different sizes.
     """
 
+    name: str
     arithmetic: Arithmetic
     dtypes: tuple[str, ...]
     ranks: tuple[int, ...]
@@ -37,33 +41,34 @@ class Emulation:
     counts_overhang: bool = False
     bins: bool = False
 
+    def require_served(
+        self, dtype: np.dtype, window: Window, divisor: Divisor, given: Quantization
+    ) -> None:
+        if dtype.name not in self.dtypes:
+            raise type_error(
+                f'emulate="{self.name}" serves {_either(self.dtypes)}, and the quantized x has '
+                f"dtype {dtype}. Quantize to that dtype, or leave emulate unset."
+            )
+        if refusal := _geometry_refusal(self, window, divisor) or _scale_refusal(self, given):
+            raise value_error(f'emulate="{self.name}" {refusal}, or leave emulate unset.')
 
-_BYTES = ("uint8", "int8")
-SLIDING = {
-    "torch": Emulation(arithmetic.torch_sliding, _BYTES, (2, 3), ("real", "padded", "fixed")),
-    "xnnpack": Emulation(
-        arithmetic.xnnpack,
-        ("uint8",),
-        (2,),
-        ("padded",),
-        rescales=True,
-        ratios=(2.0**-8, 2.0**8),
-        counts_overhang=True,
-    ),
-    "litert": Emulation(arithmetic.litert, (*_BYTES, "int16"), (2,), ("real",)),
-    "onnxruntime": Emulation(
-        arithmetic.onnxruntime,
-        _BYTES,
-        (1, 2, 3),
-        ("real", "padded"),
-        rescales=True,
-        counts_overhang=True,
-    ),
-}
-# The other runtimes express bins of one size as sliding windows.
-ADAPTIVE = SLIDING | {
-    "torch": Emulation(arithmetic.torch_adaptive, _BYTES, (2,), ("real",), bins=True)
-}
+
+_BYTES, _COUNTS = ("uint8", "int8"), ("real", "padded")
+_Rescaling = functools.partial(Emulation, rescales=True, counts_overhang=True)
+# These runtimes express bins of one size as sliding windows.
+_OTHERS = (
+    _Rescaling("xnnpack", arithmetic.xnnpack, ("uint8",), (2,), ("padded",), ratios=(2**-8, 256.0)),
+    Emulation("litert", arithmetic.litert, (*_BYTES, "int16"), (2,), ("real",)),
+    _Rescaling("onnxruntime", arithmetic.onnxruntime, _BYTES, (1, 2, 3), _COUNTS),
+)
+TORCH_SLIDING = Emulation("torch", arithmetic.torch_sliding, _BYTES, (2, 3), (*_COUNTS, "fixed"))
+TORCH_ADAPTIVE = Emulation("torch", arithmetic.torch_adaptive, _BYTES, (2,), ("real",), bins=True)
+
+
+def as_emulation(value: Any, torch: Emulation) -> Emulation | None:
+    """The runtime that `emulate` names. `torch` is PyTorch's operator for this kind of pooling."""
+    by_name = {emulation.name: emulation for emulation in (torch, *_OTHERS)}
+    return by_name[name] if (name := args.choice("emulate", value, by_name)) else None
 
 
 def _either(options: tuple[object, ...]) -> str:
@@ -113,7 +118,7 @@ def _scale_refusal(emulation: Emulation, given: Quantization) -> str | None:
         return None
     if given.scale is None:
         return "rounds in a way that depends on the input's scale. Pass scale"
-    scale, output_scale = concrete(given.scale), concrete(given.output_scale)
+    scale, output_scale = args.concrete(given.scale), args.concrete(given.output_scale)
     if emulation.ratios and scale is not None and output_scale is not None:
         low, high = emulation.ratios
         ratio = scale.astype(np.float64) / output_scale
@@ -123,21 +128,3 @@ def _scale_refusal(emulation: Emulation, given: Quantization) -> str | None:
                 "closer to scale"
             )
     return None
-
-
-def require_served(
-    name: str,
-    emulation: Emulation,
-    dtype: np.dtype,
-    window: Window,
-    divisor: Divisor,
-    given: Quantization,
-) -> None:
-    if dtype.name not in emulation.dtypes:
-        raise type_error(
-            f'emulate="{name}" serves {_either(emulation.dtypes)}, and the quantized x has dtype '
-            f"{dtype}. Quantize to that dtype, or leave emulate unset."
-        )
-    refusal = _geometry_refusal(emulation, window, divisor) or _scale_refusal(emulation, given)
-    if refusal:
-        raise value_error(f'emulate="{name}" {refusal}, or leave emulate unset.')

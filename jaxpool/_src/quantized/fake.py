@@ -9,17 +9,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import Operand, as_operand
-from jaxpool._src.arguments.caller import public
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.static import Int, OutputSize, Padding, PerAxis
-from jaxpool._src.arguments.windows import adaptive_window, sliding_window
+from jaxpool._src import arguments as args, operations as ops
+from jaxpool._src.arguments import Int, Operand, OutputSize, Padding, PerAxis, public
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.window import Divisor, Window
-from jaxpool._src.operations.windows import WindowSum
 from jaxpool._src.primitive import apply
-from jaxpool._src.quantized import emulation, stepwise
+from jaxpool._src.quantized import stepwise
 from jaxpool._src.quantized.arguments import (
     Quantization,
     aligned,
@@ -31,9 +26,9 @@ from jaxpool._src.quantized.arguments import (
     quantizing_dtype,
     required,
 )
-from jaxpool._src.quantized.arithmetic import Arithmetic
 from jaxpool._src.quantized.conversion import checked_parameters, to_integers, to_reals, to_steps
-from jaxpool._src.quantized.pooling import chosen_arithmetic, pool_integers
+from jaxpool._src.quantized.emulation import TORCH_ADAPTIVE, TORCH_SLIDING, Emulation, as_emulation
+from jaxpool._src.quantized.pooling import Averaging, averaging, pool_integers
 from jaxpool._src.sharding import staged
 
 
@@ -82,28 +77,19 @@ def _fake_quantized_avg_pool(
     given: Quantization,
     *,
     dtype: np.dtype,
-    window: Window,
-    divisor: Divisor,
-    compute: Arithmetic,
+    how: Averaging,
     request: Request,
 ) -> Array:
     """`scale` is `given.scale`, in the dtype that `x` is divided in."""
     integers = _constant_integers(x, scale, given.zero_point, dtype)
-    pooled = pool_integers(
-        integers,
-        lax.stop_gradient(given),
-        window=window,
-        divisor=divisor,
-        compute=compute,
-        request=request,
-    )
+    pooled = pool_integers(integers, lax.stop_gradient(given), how=how, request=request)
     step = scale if given.output_scale is None else given.output_scale.astype(scale.dtype)
     zero = given.zero_point if given.output_zero_point is None else given.output_zero_point
     value = to_reals(pooled, step, zero).astype(x.dtype)
 
     # Only derivatives use the float path, so a program without them does not compute it.
     reals = _straight_through(x, scale, given.zero_point, integers)
-    mean = apply(request, WindowSum(window, divisor), reals)
+    mean = apply(request, ops.WindowSum(how.window, how.divisor), reals)
     rounded = clamped(_constant_integers(mean, step, zero, dtype), given)
     return _with_derivatives_of(value, _straight_through(mean, step, zero, rounded).astype(x.dtype))
 
@@ -114,24 +100,14 @@ def _pool(
     window: Window,
     divisor: Divisor,
     given: Quantization,
-    emulate: Any,
-    emulations: dict[str, emulation.Emulation],
+    runtime: Emulation | None,
     request: Request,
 ) -> Array:
     dtype, scale = as_dtype(dtype), required("scale", given.scale)
     given = checked_quantization(given, x, dtype, window)
-    scale = checked_scale("scale", as_operand("scale", scale), quantizing_dtype(x))
-    compute = chosen_arithmetic(dtype, window, divisor, given, emulate, emulations, request)
-    return _fake_quantized_avg_pool(
-        x,
-        scale,
-        given,
-        dtype=dtype,
-        window=window,
-        divisor=divisor,
-        compute=compute,
-        request=request,
-    )
+    scale = checked_scale("scale", args.as_operand("scale", scale), quantizing_dtype(x))
+    how = averaging(dtype, window, divisor, given, runtime, request)
+    return _fake_quantized_avg_pool(x, scale, given, dtype=dtype, how=how, request=request)
 
 
 @public
@@ -160,7 +136,7 @@ def fake_quantize(x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, dtype: 
     """
     x, dtype = as_floats(x), as_dtype(dtype)
     parameters = checked_parameters(x, scale, zero_point, dtype, quantizing_dtype(x))
-    return _fake_quantize(x, *parameters, dtype=dtype, request=as_request(None))
+    return _fake_quantize(x, *parameters, dtype=dtype, request=args.as_request(None))
 
 
 @public
@@ -229,11 +205,12 @@ def fake_quantized_avg_pool(
         ([[1.0]], [[0.5], [0.5]])
     """
     x = as_floats(x)
-    window = sliding_window(x, kernel_size, stride, padding, dilation, ceil_mode, layout)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window = args.sliding_window(x, geometry, layout)
     divisor = args.divisor(count_include_pad, divisor_override)
     given = Quantization(zero_point, scale, output_scale, output_zero_point, output_min, output_max)
-    request = as_request(implementation)
-    return _pool(x, dtype, window, divisor, given, emulate, emulation.SLIDING, request)
+    request = args.as_request(implementation)
+    return _pool(x, dtype, window, divisor, given, as_emulation(emulate, TORCH_SLIDING), request)
 
 
 @public
@@ -287,7 +264,7 @@ def fake_quantized_adaptive_avg_pool(
         [2.0, 3.0, 4.0]
     """
     x = as_floats(x)
-    window = adaptive_window(x, output_size, layout)
+    window = args.adaptive_window(x, output_size, layout)
     given = Quantization(zero_point, scale, output_scale, output_zero_point, output_min, output_max)
-    request = as_request(implementation)
-    return _pool(x, dtype, window, "real", given, emulate, emulation.ADAPTIVE, request)
+    request = args.as_request(implementation)
+    return _pool(x, dtype, window, "real", given, as_emulation(emulate, TORCH_ADAPTIVE), request)

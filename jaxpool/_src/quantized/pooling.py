@@ -1,22 +1,18 @@
 """Average pooling of quantized integers: sliding and adaptive."""
 
-from typing import Any
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxpool._src.arguments import static as args
-from jaxpool._src.arguments.arrays import Operand
-from jaxpool._src.arguments.caller import public, value_error
-from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.static import Int, OutputSize, Padding, PerAxis
-from jaxpool._src.arguments.windows import adaptive_window, sliding_window
+from jaxpool._src import arguments as args
+from jaxpool._src.arguments import Int, OutputSize, Padding, PerAxis, public, value_error
 from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.symbolic import int32, is_static, require_when_called, surely_at_least
 from jaxpool._src.geometry.window import Divisor, Window
-from jaxpool._src.quantized import arithmetic, emulation
+from jaxpool._src.quantized import arithmetic
 from jaxpool._src.quantized.arguments import (
     Quantization,
     aligned,
@@ -25,19 +21,20 @@ from jaxpool._src.quantized.arguments import (
     clamped,
 )
 from jaxpool._src.quantized.arithmetic import Arithmetic, Average
+from jaxpool._src.quantized.emulation import TORCH_ADAPTIVE, TORCH_SLIDING, Emulation, as_emulation
 from jaxpool._src.sharding import staged
 
 
+class Averaging(NamedTuple):
+    """The static part of a quantized average."""
+
+    window: Window
+    divisor: Divisor
+    arithmetic: Arithmetic
+
+
 @staged
-def pool_integers(
-    x: Array,
-    given: Quantization,
-    *,
-    window: Window,
-    divisor: Divisor,
-    compute: Arithmetic,
-    request: Request,
-) -> Array:
+def pool_integers(x: Array, given: Quantization, *, how: Averaging, request: Request) -> Array:
     def parameter(*choices: ArrayLike | None) -> Array:
         first = next(choice for choice in choices if choice is not None)
         return aligned(jnp.asarray(first), x.ndim, x.dtype)
@@ -45,14 +42,14 @@ def pool_integers(
     average = Average(
         request,
         x,
-        window,
-        divisor,
+        how.window,
+        how.divisor,
         zero_point=parameter(given.zero_point),
         output_zero_point=parameter(given.output_zero_point, given.zero_point),
         scale=parameter(given.scale, np.float32(1)),
         output_scale=parameter(given.output_scale, given.scale, np.float32(1)),
     )
-    return clamped(compute(average), given)
+    return clamped(how.arithmetic(average), given)
 
 
 def _require_small_windows(dtype: np.dtype, window: Window) -> None:
@@ -71,21 +68,20 @@ def _require_small_windows(dtype: np.dtype, window: Window) -> None:
     require_when_called(int32(cells) < 2**bits, str(error))
 
 
-def chosen_arithmetic(
+def averaging(
     dtype: np.dtype,
     window: Window,
     divisor: Divisor,
     given: Quantization,
-    emulate: Any,
-    emulations: dict[str, emulation.Emulation],
+    runtime: Emulation | None,
     request: Request,
-) -> Arithmetic:
+) -> Averaging:
     """How to average integers of `dtype`. It raises if nothing serves the call."""
     _require_small_windows(dtype, window)
     compute: Arithmetic
-    if runtime := args.choice("emulate", emulate, emulations):
-        emulation.require_served(runtime, emulations[runtime], dtype, window, divisor, given)
-        compute, feature = emulations[runtime].arithmetic, f'emulate="{runtime}"'
+    if runtime:
+        runtime.require_served(dtype, window, divisor, given)
+        compute, feature = runtime.arithmetic, f'emulate="{runtime.name}"'
     elif dtype == np.int32:
         compute, feature = arithmetic.exact_int32, "int32"
     elif given.output_scale is not None:
@@ -97,21 +93,7 @@ def chosen_arithmetic(
     if feature and request.implementation == "native":
         # This arithmetic is plain `jnp`, so no back end is ever asked for it.
         raise request.refused(f"there is no kernel for {feature}")
-    return compute
-
-
-def _pool(
-    x: Operand,
-    window: Window,
-    divisor: Divisor,
-    given: Quantization,
-    emulate: Any,
-    emulations: dict[str, emulation.Emulation],
-    request: Request,
-) -> Array:
-    given = checked_quantization(given, x, x.dtype, window)
-    compute = chosen_arithmetic(x.dtype, window, divisor, given, emulate, emulations, request)
-    return pool_integers(x, given, window=window, divisor=divisor, compute=compute, request=request)
+    return Averaging(window, divisor, compute)
 
 
 @public
@@ -178,10 +160,14 @@ def quantized_avg_pool(
         [133, 133]
     """
     x = as_quantized(x)
-    window = sliding_window(x, kernel_size, stride, padding, dilation, ceil_mode, layout)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    window = args.sliding_window(x, geometry, layout)
     divisor = args.divisor(count_include_pad, divisor_override)
     given = Quantization(zero_point, scale, output_scale, output_zero_point, output_min, output_max)
-    return _pool(x, window, divisor, given, emulate, emulation.SLIDING, as_request(implementation))
+    given = checked_quantization(given, x, x.dtype, window)
+    request = args.as_request(implementation)
+    how = averaging(x.dtype, window, divisor, given, as_emulation(emulate, TORCH_SLIDING), request)
+    return pool_integers(x, given, how=how, request=request)
 
 
 @public
@@ -237,6 +223,9 @@ def quantized_adaptive_avg_pool(
         [2, 3, 4]
     """
     x = as_quantized(x)
-    window = adaptive_window(x, output_size, layout)
+    window = args.adaptive_window(x, output_size, layout)
     given = Quantization(zero_point, scale, output_scale, output_zero_point, output_min, output_max)
-    return _pool(x, window, "real", given, emulate, emulation.ADAPTIVE, as_request(implementation))
+    given = checked_quantization(given, x, x.dtype, window)
+    request = args.as_request(implementation)
+    how = averaging(x.dtype, window, "real", given, as_emulation(emulate, TORCH_ADAPTIVE), request)
+    return pool_integers(x, given, how=how, request=request)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends import reference, xla
 from jaxpool._src.backends.lax.norms import ratio_sum
 from jaxpool._src.backends.lax.windows import window_max, window_sum
@@ -25,11 +26,6 @@ from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.operations.base import Linear, Operation, Types
-from jaxpool._src.operations.filters import WithMode
-from jaxpool._src.operations.indexed import Read
-from jaxpool._src.operations.norms import RatioSum, WindowNorm
-from jaxpool._src.operations.regions import BoxSum, BoxTake
-from jaxpool._src.operations.windows import Take, WindowArgmax, WindowMax, WindowSum
 
 NAME = "lax"
 WHEN_PASSED_OVER = "it is for tools that read a jaxpr, and is used only by name"
@@ -40,25 +36,25 @@ ANYWHERE = Target(("cpu", "cuda", "rocm", "tpu"), exported=True)
 def lower(operation: Operation[object], operands: Types, target: Target) -> Answer:
     dtype = operands[0].dtype
     match operation:
-        case WindowSum() if is_float(dtype):
+        case ops.WindowSum() if is_float(dtype):
             return Lowering(partial(window_sum, operation))
-        case WindowSum():
+        case ops.WindowSum():
             return Lowering(partial(_integer_sum, operation))
-        case WindowMax() if is_float(dtype) or dtype.itemsize < 4:
+        case ops.WindowMax() if is_float(dtype) or dtype.itemsize < 4:
             return Lowering(partial(window_max, operation))
-        case WindowArgmax():
+        case ops.WindowArgmax():
             return Lowering(partial(_window_argmax, operation))
-        case WindowNorm():
+        case ops.WindowNorm():
             return Lowering(partial(operation.expand, applying(_lower_in_norm, target)))
-        case RatioSum():
+        case ops.RatioSum():
             return Lowering(partial(ratio_sum, operation))
-        case WithMode():
+        case ops.WithMode():
             return Lowering(partial(on_padded_copy, lower, operation, target))
-        case Take():
+        case ops.Take():
             return Lowering(partial(_Indexing().at_winners, operation))
-        case BoxSum() | BoxTake():
+        case ops.BoxSum() | ops.BoxTake():
             return regions.transposable(operation, operands, target)
-        case Read():
+        case ops.Read():
             return Lowering(_Indexing().function_for(operation))
     tuned = xla.lower(operation, operands, target)
     return tuned if isinstance(tuned, Lowering) else reference.lower(operation, operands, target)
@@ -66,7 +62,8 @@ def lower(operation: Operation[object], operands: Types, target: Target) -> Answ
 
 def _lower_in_norm(operation: Operation[object], operands: Types, target: Target) -> Answer:
     """A norm has its own derivative, so its sum needs no form that JAX can differentiate."""
-    return (xla.lower if isinstance(operation, RatioSum) else lower)(operation, operands, target)
+    chosen = xla.lower if isinstance(operation, ops.RatioSum) else lower
+    return chosen(operation, operands, target)
 
 
 def is_differentiable(operation: Operation[object]) -> bool:
@@ -74,9 +71,9 @@ def is_differentiable(operation: Operation[object]) -> bool:
 
     Such a lowering needs no `custom_jvp` around it, on which `jet` fails.
     """
-    if isinstance(operation, WithMode):
+    if isinstance(operation, ops.WithMode):
         return type(operation.inner).jvp is Linear.jvp
-    return type(operation).jvp in (Linear.jvp, WindowArgmax.jvp)
+    return type(operation).jvp in (Linear.jvp, ops.WindowArgmax.jvp)
 
 
 class _Indexing(Indexing):
@@ -90,11 +87,11 @@ class _Indexing(Indexing):
 
 
 def _window_argmax(
-    operation: WindowArgmax, x: Array, mask: Array | None = None
+    operation: ops.WindowArgmax, x: Array, mask: Array | None = None
 ) -> tuple[Array, Array]:
     """Reads the values at the winners, so that derivatives go there alone."""
 
-    def search(operation: WindowArgmax, x: Array) -> tuple[Array, Array]:
+    def search(operation: ops.WindowArgmax, x: Array) -> tuple[Array, Array]:
         # ONNX has no maximum of booleans.
         numbers = x.astype(np.int32) if x.dtype == bool else x
         values, winner = Portable(ANYWHERE).window_argmax(operation, lax.stop_gradient(numbers))
@@ -102,10 +99,10 @@ def _window_argmax(
 
     window = operation.window
     values, winner = masked_argmax(search, operation, x, mask)
-    taken = _Indexing().at_winners(Take(window), x, winner)
+    taken = _Indexing().at_winners(ops.Take(window), x, winner)
     return jnp.where(winner == window.no_winner, values, taken), winner
 
 
-def _integer_sum(operation: WindowSum, x: Array, mask: Array | None = None) -> Array:
+def _integer_sum(operation: ops.WindowSum, x: Array, mask: Array | None = None) -> Array:
     """Widens first, since jax2onnx cannot pad the slices of a narrow input in a symbolic batch."""
     return Portable(ANYWHERE).window_sum(operation, x.astype(accumulator(x.dtype)), mask)

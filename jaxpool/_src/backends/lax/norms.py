@@ -12,19 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.reductions import most_cells, nth_cells
 from jaxpool._src.geometry.cells import masked
-from jaxpool._src.operations.norms import RatioSum
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _weight(operation: RatioSum, x: Array, scale: Array) -> Array:
+def _weight(operation: ops.RatioSum, x: Array, scale: Array) -> Array:
     return operation.weigh(jnp.ones_like(x), x, scale)
 
 
 @_weight.defjvp
 def _weight_jvp(
-    operation: RatioSum, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+    operation: ops.RatioSum, primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     (x, scale), (by_x, by_scale) = primals, tangents
     weight = _weight(operation, x, scale)
@@ -34,7 +34,7 @@ def _weight_jvp(
     return weight, operation.power / scale * (_weight(lower, x, scale) * by_x - weight * by_scale)
 
 
-def ratio_sum(operation: RatioSum, value: Array, x: Array, scale: Array) -> Array:
+def ratio_sum(operation: ops.RatioSum, value: Array, x: Array, scale: Array) -> Array:
     """Visits the cells of all windows one by one."""
     # A NaN comes from the scale alone, so that a cell which lies in no window gives none.
     x, used = masked(x, jnp.isfinite(x), 1), scale != 0

@@ -8,30 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.reductions import reduce_axes, shrinking_first
-from jaxpool._src.geometry.cells import divisors, masked
+from jaxpool._src.geometry.cells import divided, masked
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.tables import is_sparse
 from jaxpool._src.geometry.window import Axis, Bins, Sliding, Window
-from jaxpool._src.numerics.division import divide
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Monoid, Order, sums
-from jaxpool._src.operations.windows import WindowMax, WindowSum
 
 # The kinds of cell: masked, holding the value that beats no other, holding another number, and NaN.
 # A window's extreme is of the highest kind among its cells.
 _ABSENT, _LOSER, _NUMBER, _NAN = (np.array(kind, np.float32) for kind in range(-1, 3))
 
 
-def window_sum(operation: WindowSum, x: Array, mask: Array | None = None) -> Array:
+def window_sum(operation: ops.WindowSum, x: Array, mask: Array | None = None) -> Array:
     window, wide = operation.window, accumulator(x.dtype)
     total = _reduce(masked(x.astype(wide), mask, 0), window, sums(wide))
-    if operation.divisor != 1:
-        total = divide(total, divisors(window, operation.divisor, x.ndim))
-    return total.astype(x.dtype)
+    return divided(total, window, operation.divisor).astype(x.dtype)
 
 
-def window_max(operation: WindowMax, x: Array, mask: Array | None = None) -> Array:
+def window_max(operation: ops.WindowMax, x: Array, mask: Array | None = None) -> Array:
     """Pools the values and their kinds.
 
     XLA's CPU compiler and ONNX Runtime both lose NaN, and the latter never gives -inf. The kinds

@@ -1,12 +1,9 @@
 """Where pure JAX is the better default, although a kernel could serve."""
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.protocol import Target
 from jaxpool._src.backends.shared.layouts import fuses_with_convolution
 from jaxpool._src.operations.base import Operation, Types
-from jaxpool._src.operations.means import MaskedMean, MaskedSpread
-from jaxpool._src.operations.quantized import QuantizedMean
-from jaxpool._src.operations.regions import SegmentMax
-from jaxpool._src.operations.windows import WindowMax, WindowSpread, WindowSum
 
 # Up to this many cells, saving a pass over the input outweighs a faster kernel.
 _FUSED_CELLS = 27
@@ -17,17 +14,17 @@ _NARROW = 16
 def drawback(operation: Operation[object], operands: Types, target: Target) -> str | None:
     """Why pure JAX is the better default for an operation that the kernels can serve."""
     match operation:
-        case WindowSum(window) | MaskedMean(window) | WindowMax(window):
+        case ops.WindowSum(window) | ops.MaskedMean(window) | ops.WindowMax(window):
             if target.after_elementwise and window.cells <= _FUSED_CELLS:
                 return "XLA fuses the elementwise work before this pass into it"
             if fuses_with_convolution(window, target):
                 return "XLA fuses this pass with the convolution before it"
-        case WindowSpread(window) | MaskedSpread(window) if window.whole:
+        case ops.WindowSpread(window) | ops.MaskedSpread(window) if window.whole:
             return "the gradient of a global sum is a broadcast, which XLA fuses into what follows"
         # Up to 3×3, pure JAX sums and divides in 16 bits, and measured about twice as fast.
-        case QuantizedMean(window) if window.cells <= 9:
+        case ops.QuantizedMean(window) if window.cells <= 9:
             return "XLA averages a window this small faster"
         # Sums stay with the kernel even so, because it adds a long segment more accurately.
-        case SegmentMax(with_winners=False) if operands[0].shape[-1] <= _NARROW:
+        case ops.SegmentMax(with_winners=False) if operands[0].shape[-1] <= _NARROW:
             return "with so few channels, XLA's scatter is faster than sorting cells"
     return None

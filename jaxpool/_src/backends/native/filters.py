@@ -7,13 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import kernels
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.padding import is_thin, sliding_by_dim
 from jaxpool._src.geometry.window import Sliding, Window
 from jaxpool._src.operations.base import Arrays, Operation, types_of
-from jaxpool._src.operations.filters import Blur, Filter, OfMoments, WithMode
-from jaxpool._src.operations.windows import Maskable, Put, WindowSpread
 
 
 def is_too_wide(window: Window) -> bool:
@@ -26,27 +25,27 @@ def is_too_wide(window: Window) -> bool:
 
 def has_modes(inner: Operation[object]) -> bool:
     """Whether the kernel of an operation takes a padding mode, and so needs no padded copy."""
-    return not (isinstance(inner, Maskable) and inner.masked and not inner.backward)
+    return not (isinstance(inner, ops.Maskable) and inner.masked and not inner.backward)
 
 
-def compute(operation: Filter, x: Array, *others: Array) -> Array | Arrays:
+def compute(operation: ops.Filter, x: Array, *others: Array) -> Array | Arrays:
     match operation:
-        case WithMode(inner=WindowSpread()):
+        case ops.WithMode(inner=ops.WindowSpread()):
             return masked(_in_float32(operation, x), others[0] if others else None, 0)
-        case WithMode(inner=Put()):
+        case ops.WithMode(inner=ops.Put()):
             return _in_float32(operation, x, *others)
-        case Blur():
+        case ops.Blur():
             return _in_float32(operation, x, tables=[_coefficients(operation.window, x, *others)])
-        case OfMoments():
+        case ops.OfMoments():
             return _moments(operation, x, *others)
     return _call(operation, [x, *(jnp.broadcast_to(mask, x.shape) for mask in others)])
 
 
-def _call(operation: Filter, arrays: Arrays, tables: Arrays = ()) -> Arrays:
+def _call(operation: ops.Filter, arrays: Arrays, tables: Arrays = ()) -> Arrays:
     return kernels.call(operation, arrays, operation.result_types(*types_of(arrays)), tables)
 
 
-def _in_float32(operation: Filter, x: Array, *winner: Array, tables: Arrays = ()) -> Array:
+def _in_float32(operation: ops.Filter, x: Array, *winner: Array, tables: Arrays = ()) -> Array:
     """Runs a kernel that takes only float32, in which a cell and its copies are added up."""
     return _call(operation, [x.astype(np.float32), *winner], tables)[0].astype(x.dtype)
 
@@ -64,7 +63,7 @@ def _coefficients(window: Window, x: Array, coefficients: Array) -> Array:
     return jnp.concatenate([missing, *(filters[i] for i in order)], axis=1)
 
 
-def _moments(operation: OfMoments, *operands: Array) -> Array | Arrays:
+def _moments(operation: ops.OfMoments, *operands: Array) -> Array | Arrays:
     *cotangents, x = operands[: len(operands) - operation.masked]
     mask = jnp.broadcast_to(operands[-1], x.shape) if operation.masked else None
     arrays = [*cotangents, x] if mask is None else [*cotangents, masked(x, mask, 0), mask]

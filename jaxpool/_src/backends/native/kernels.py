@@ -9,36 +9,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import library
 from jaxpool._src.geometry.window import Axis, Plane, Shape, Sliding, Window
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays, Operation, Types, types_of
-from jaxpool._src.operations.filters import Filter, OfMoments, WithMode
-from jaxpool._src.operations.indexed import Place, PlaceTranspose
-from jaxpool._src.operations.means import CountsUnmasked
-from jaxpool._src.operations.quantized import QuantizedMean
-from jaxpool._src.operations.windows import (
-    Maskable,
-    Put,
-    WindowArgmax,
-    Windowed,
-    WindowMax,
-    WindowSpread,
-    WindowSum,
-)
 
 # The kernels see every array as (batch, depth, height, width, channels).
 RANK = 3
 _UNIT_AXIS = Sliding.unchanged(1)
-_Divides: TypeAlias = WindowSum | WindowSpread | CountsUnmasked | QuantizedMean
+_Divides: TypeAlias = ops.WindowSum | ops.WindowSpread | ops.CountsUnmasked | ops.QuantizedMean
 
 
-def over_windows(operation: Windowed, x: Array, *others: Array) -> Array | Arrays:
+def over_windows(operation: ops.Windowed, x: Array, *others: Array) -> Array | Arrays:
     """Computes an operation over windows that has no padding mode."""
     window, arrays, tables = operation.window, [x, *others], []
-    if isinstance(operation, QuantizedMean):
+    if isinstance(operation, ops.QuantizedMean):
         arrays, tables = [x], [_zero_points(others[0], x, window)]
-    elif isinstance(operation, Maskable | CountsUnmasked):
+    elif isinstance(operation, ops.Maskable | ops.CountsUnmasked):
         arrays = [x, *(_for_batch(mask, x, window) for mask in others)]
     first, *rest = operation.result_types(*types_of([x]))
     # The minimum of no booleans is 255 to the kernels.
@@ -48,7 +36,7 @@ def over_windows(operation: Windowed, x: Array, *others: Array) -> Array | Array
     return (values.astype(first.dtype), *winner) if winner else values.astype(first.dtype)
 
 
-def at_indices(operation: Place | PlaceTranspose, x: Array, indices: Array) -> Array:
+def at_indices(operation: ops.Place | ops.PlaceTranspose, x: Array, indices: Array) -> Array:
     """Runs a kernel that sees planes of any rank as one axis, with a "window" for each index."""
     plane, [result] = operation.plane, operation.result_types(*types_of([x, indices]))
     lead, channels = _split(x.shape, plane)
@@ -62,25 +50,25 @@ def at_indices(operation: Place | PlaceTranspose, x: Array, indices: Array) -> A
 
 def attributes(operation: object) -> dict[str, str | bool | np.generic]:
     """What a handler is told about an operation, besides its windows and shapes."""
-    inner = operation.inner if isinstance(operation, WithMode) else operation
+    inner = operation.inner if isinstance(operation, ops.WithMode) else operation
     assert isinstance(inner, Operation)
     divisor = inner.divisor if isinstance(inner, _Divides) else 1
-    kind = "unmasked " * isinstance(inner, CountsUnmasked) + str(divisor)
-    order = inner.order if isinstance(inner, WindowMax | WindowArgmax) else Order.MAX
+    kind = "unmasked " * isinstance(inner, ops.CountsUnmasked) + str(divisor)
+    order = inner.order if isinstance(inner, ops.WindowMax | ops.WindowArgmax) else Order.MAX
     common: dict[str, str | bool | np.generic] = {
-        "operation": "place_transpose" if isinstance(inner, PlaceTranspose) else inner.name,
+        "operation": "place_transpose" if isinstance(inner, ops.PlaceTranspose) else inner.name,
         "divisor_kind": kind if isinstance(divisor, str) else "fixed",
         "divisor": np.int64(1 if isinstance(divisor, str) else divisor),
         "order": order.name.lower(),
-        "of_extremes": isinstance(inner, Put) and inner.of_extremes,
+        "of_extremes": isinstance(inner, ops.Put) and inner.of_extremes,
     }
-    if not isinstance(operation, Filter):
+    if not isinstance(operation, ops.Filter):
         return common
-    correction = np.float64(operation.correction if isinstance(operation, OfMoments) else 0)
+    correction = np.float64(operation.correction if isinstance(operation, ops.OfMoments) else 0)
     return common | {"padding_mode": operation.mode or "none", "correction": correction}
 
 
-def call(operation: Windowed, arrays: Arrays, results: Types, tables: Arrays = ()) -> Arrays:
+def call(operation: ops.Windowed, arrays: Arrays, results: Types, tables: Arrays = ()) -> Arrays:
     """Runs the kernel of an operation on `arrays` and then `tables`.
 
     The arrays and the results are laid out as its window says. Tables are passed on as they are.
@@ -105,7 +93,7 @@ def _run(
 
     Nothing is reshaped here, because XLA would copy a bfloat16 array to do that.
     """
-    handler = library.FILTERS if isinstance(operation, Filter) else library.TARGET
+    handler = library.FILTERS if isinstance(operation, ops.Filter) else library.TARGET
     fields = [n for axis in [_UNIT_AXIS] * (RANK - len(axes)) + axes for n in _describe(axis)]
     return jax.ffi.ffi_call(handler, results)(
         *operands, axes=np.array(fields, np.int64), shapes=packed(shapes), **attributes(operation)

@@ -4,10 +4,10 @@ import functools
 
 import jax.numpy as jnp
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import kernels, library
 from jaxpool._src.backends.shared.trial import holds_on_cpu
 from jaxpool._src.geometry.window import Sliding, Window
-from jaxpool._src.operations.windows import WindowMax
 
 
 def obstacle() -> str | None:
@@ -19,7 +19,7 @@ def obstacle() -> str | None:
 @functools.cache
 def _failure(loaded: library.Library) -> str | None:
     largest = functools.partial(
-        kernels.over_windows, WindowMax(Window([Sliding.over_all(2)], False))
+        kernels.over_windows, ops.WindowMax(Window([Sliding.over_all(2)], False))
     )
     try:
         if holds_on_cpu(lambda: largest(jnp.arange(2, dtype="float32"))[0] == 1):

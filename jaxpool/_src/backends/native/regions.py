@@ -6,27 +6,27 @@ import jax
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import kernels, library
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.operations.base import Arrays, Operation, types_of
-from jaxpool._src.operations.regions import OverBoxes, Sampled, WritesBoxes
 
 
 def compute(operation: Operation[object], x: Array, *others: Array) -> Arrays:
     operands = types_of([x, *others])
     types = operation.result_types(*operands)
-    grid = operation.grid if isinstance(operation, OverBoxes) else None
+    grid = operation.grid if isinstance(operation, ops.OverBoxes) else None
     batch = grid.batch(x.shape) if grid else x.shape[:-2]
     # The kernels see one batch axis.
     seen = [(math.prod(batch), *array.shape[len(batch) :]) for array in (*operands, *types)]
     # They give float32, and read nothing else where they add to an image.
     wide = [ShapeDtypeStruct(y.shape, accumulator(y.dtype)) for y in types]
     results = jax.ffi.ffi_call(library.REGIONS, wide)(
-        x.astype(np.float32) if isinstance(operation, WritesBoxes) else x,
+        x.astype(np.float32) if isinstance(operation, ops.WritesBoxes) else x,
         *others,
         shapes=kernels.packed(seen),
         operation=operation.name,
         channels_last=grid.channels_last if grid else True,
-        slopes=np.array(operation.slopes if isinstance(operation, Sampled) else [-1], np.int64),
+        slopes=np.array(operation.slopes if isinstance(operation, ops.Sampled) else [-1], np.int64),
     )
     return [y.astype(like.dtype) for y, like in zip(results, types, strict=True)]

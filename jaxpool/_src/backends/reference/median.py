@@ -4,12 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.padding import pad, padded_window
 from jaxpool._src.geometry.tables import starts
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.filters import WindowMedian
 
 
 def _taps(x: Array, window: Window) -> Array:
@@ -23,7 +23,7 @@ def _taps(x: Array, window: Window) -> Array:
     return jnp.moveaxis(taps, window.dims[-1], -1)
 
 
-def window_median(operation: WindowMedian, x: Array, mask: Array | None = None) -> list[Array]:
+def window_median(operation: ops.WindowMedian, x: Array, mask: Array | None = None) -> list[Array]:
     window, mode = operation.window, operation.mode
     # Without the barrier, XLA would take seconds to gather a constant while it compiles.
     kept = jnp.broadcast_to(lax.optimization_barrier(True) if mask is None else mask, x.shape)

@@ -6,22 +6,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.reductions import reduce_axes, shrinking_first
 from jaxpool._src.backends.shared.tables import reduce_table
-from jaxpool._src.geometry.cells import along, divisors, masked
+from jaxpool._src.geometry.cells import along, divided, masked
 from jaxpool._src.geometry.reshaping import dilate, resize
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.tables import cells_of, is_sparse, windows_on
 from jaxpool._src.geometry.window import Axis, Bins, Sliding
-from jaxpool._src.numerics.division import divide
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Order, sums
-from jaxpool._src.operations.windows import WindowArgmax, WindowSpread
 
 
-def window_spread(operation: WindowSpread, g: Array, mask: Array | None = None) -> Array:
+def window_spread(operation: ops.WindowSpread, g: Array, mask: Array | None = None) -> Array:
     window = operation.window
-    shares = divide(g.astype(accumulator(g.dtype)), divisors(window, operation.divisor, g.ndim))
+    shares = divided(g.astype(accumulator(g.dtype)), window, operation.divisor)
     for dim, axis in reversed(shrinking_first(window.by_dim)):
         shares = _spread_along(shares, axis, dim)
     return masked(shares.astype(g.dtype), mask, 0)
@@ -42,7 +41,7 @@ def _spread_along(g: Array, axis: Axis, dim: int) -> Array:
     return reduce_axes(g, {dim: backwards}, monoid)
 
 
-def window_argmax(operation: WindowArgmax, x: Array) -> tuple[Array, Array]:
+def window_argmax(operation: ops.WindowArgmax, x: Array) -> tuple[Array, Array]:
     window = operation.window
     best = x, jnp.zeros(x.shape, np.int32)
     for dim, axis in shrinking_first(window.by_dim):

@@ -9,32 +9,32 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.geometry.padding import plane_indices
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
-from jaxpool._src.operations.indexed import Gather, Place, PlaceTranspose, Read, Scatter, Write
-from jaxpool._src.operations.windows import AtWinners, Take
+from jaxpool._src.operations.base import R
 
 
 class Indexing:
     """Lowerings for any device and sharding, and for symbolic sizes."""
 
-    def function_for(self, operation: Read | Write) -> Callable[[Array, Array], Array]:
+    def function_for(self, operation: ops.Read | ops.Write) -> Callable[[Array, Array], Array]:
         match operation:
-            case Gather(plane):
+            case ops.Gather(plane):
                 return functools.partial(self.gather, plane)
-            case Scatter(plane):
+            case ops.Scatter(plane):
                 return functools.partial(self.scatter, plane)
-            case Place(plane):
+            case ops.Place(plane):
                 return functools.partial(self.place, plane)
-            case PlaceTranspose(plane):
+            case ops.PlaceTranspose(plane):
                 return functools.partial(self.place_transpose, plane)
         raise NotImplementedError(f"{type(operation).__name__} has no lowering.")
 
-    def at_winners(self, operation: AtWinners, x: Array, winner: Array) -> Array:
+    def at_winners(self, operation: ops.AtWinners, x: Array, winner: Array) -> Array:
         """Computes `Take` or `Put` by turning the winners into indices."""
-        move = self.gather if isinstance(operation, Take) else self.scatter
+        move = self.gather if isinstance(operation, ops.Take) else self.scatter
         return move(operation.window, x, plane_indices(winner, operation.window))
 
     def gather(self, plane: Plane, x: Array, indices: Array) -> Array:
@@ -77,6 +77,11 @@ def _per_plane(
     indices = jnp.where(indices < 0, int32(math.prod(plane.sizes)), indices)
     if plane.channels_last:
         function = jax.vmap(function, in_axes=-1, out_axes=-1)
-    for _ in range(x.ndim + plane.dims[0]):
+    return per_example(function, x.ndim + plane.dims[0])(x, indices)
+
+
+def per_example(function: Callable[..., R], batch_axes: int) -> Callable[..., R]:
+    """Maps over the batch axes one by one, which keeps their sharding."""
+    for _ in range(batch_axes):
         function = jax.vmap(function)
-    return function(x, indices)
+    return function

@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.protocol import Lowering, Target
 from jaxpool._src.geometry.cells import side_by_side
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.operations.base import Operation, Types
-from jaxpool._src.operations.windows import Windowed
 
 
 def fuses_with_convolution(window: Window, target: Target) -> bool:
@@ -33,7 +33,7 @@ def in_memory_order(
     target: Target,
 ) -> Lowering:
     """Calls `lower`, for the channels-last form of `operation` where that is faster."""
-    if not (target.after_convolution and isinstance(operation, Windowed)):
+    if not (target.after_convolution and isinstance(operation, ops.Windowed)):
         return lower(operation, operands)
     channels, to_last = operation.window.channel_dim, operation.to_channels_last
     if operation.window.channels_last or operands[0].ndim <= -channels:

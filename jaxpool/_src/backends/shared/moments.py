@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.reductions import reduce_windows
 from jaxpool._src.backends.shared.taps import Taps
 from jaxpool._src.geometry.cells import masked
@@ -23,7 +24,6 @@ from jaxpool._src.geometry.window import Sliding, Window
 from jaxpool._src.numerics.division import divide
 from jaxpool._src.numerics.monoids import sums
 from jaxpool._src.operations.base import Arrays
-from jaxpool._src.operations.filters import MomentTangents, OfMoments, WindowMoments
 
 # The most parts that one pass merges.
 _PARTS = 4
@@ -49,20 +49,22 @@ class Summary(NamedTuple):
 Apart: TypeAlias = Callable[[Callable[[], Summary]], Summary]
 
 
-def moments(operation: OfMoments, apart: Apart, sharded: bool, *operands: Array) -> Array | Arrays:
+def moments(
+    operation: ops.OfMoments, apart: Apart, sharded: bool, *operands: Array
+) -> Array | Arrays:
     """Computes the moments, their tangents or their gradient."""
     *arrays, x = operands[: len(operands) - operation.masked]
     mask = operands[-1] if operation.masked else None
     compute = functools.partial(_moments, operation, apart, sharded, mask)
-    if isinstance(operation, WindowMoments):
+    if isinstance(operation, ops.WindowMoments):
         return compute(x)
-    if isinstance(operation, MomentTangents):
+    if isinstance(operation, ops.MomentTangents):
         return jax.jvp(compute, [x], arrays)[1]
     return jax.vjp(compute, x)[1](tuple(arrays))[0]
 
 
 def _moments(
-    operation: OfMoments, apart: Apart, sharded: bool, mask: Array | None, x: Array
+    operation: ops.OfMoments, apart: Apart, sharded: bool, mask: Array | None, x: Array
 ) -> tuple[Array, Array]:
     window, x = operation.window, masked(x, mask, 0)
     unit = 0.5 ** window.cells.bit_length() if is_static(window.cells) else 1
@@ -111,7 +113,7 @@ def _tap_total(taps: Taps, term: Callable[[Array], Array]) -> Array:
 
 
 def _by_axis(
-    operation: OfMoments, apart: Apart, sharded: bool, x: Array, mask: Array | None
+    operation: ops.OfMoments, apart: Apart, sharded: bool, x: Array, mask: Array | None
 ) -> Summary:
     window, mode = operation.window, operation.mode
     plane = window.with_spatial((1,) * x.ndim, window.sizes)

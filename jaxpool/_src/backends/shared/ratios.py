@@ -12,15 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.reductions import shrinking_first
 from jaxpool._src.backends.shared.tables import combine_rows, reduce_table
 from jaxpool._src.geometry.tables import cells_of, windows_on
 from jaxpool._src.geometry.window import Axis, Window
 from jaxpool._src.numerics.monoids import Order, sums
-from jaxpool._src.operations.norms import RatioSum, Weighted
 
 # Maps an operation, what is weighted, `x` and the scale to the result of one step.
-Move: TypeAlias = Callable[[Weighted, Array, Array, Array], Array]
+Move: TypeAlias = Callable[[ops.Weighted, Array, Array, Array], Array]
 
 
 class Step(NamedTuple):
@@ -31,12 +31,12 @@ class Step(NamedTuple):
     spread: Move
 
 
-def weighted(whole: Step, operation: Weighted, value: Array, x: Array, scale: Array) -> Array:
+def weighted(whole: Step, operation: ops.Weighted, value: Array, x: Array, scale: Array) -> Array:
     """Computes `operation` with a step that covers its whole window."""
     # A NaN comes from the scale alone, so that a cell which lies in no window gives none.
     x = jnp.where(jnp.isfinite(x), x, 1.0)
     unusable = jnp.where(jnp.isfinite(scale), scale, np.nan)
-    if isinstance(operation, RatioSum):
+    if isinstance(operation, ops.RatioSum):
         return jnp.where(scale == 0, 0.0, whole.pool(operation, value, x, unusable))
     return whole.spread(operation, jnp.where(scale == 0, 0.0, value), x, unusable)
 
@@ -47,12 +47,12 @@ def chain(first: Step, second: Step, apart: Callable[[Callable[[], Array]], Arra
     def between(x: Array) -> Array:
         return apart(lambda: jnp.maximum(first.largest(jnp.abs(x)), 0))
 
-    def pool(operation: Weighted, value: Array, x: Array, scale: Array) -> Array:
+    def pool(operation: ops.Weighted, value: Array, x: Array, scale: Array) -> Array:
         inner = between(x)
         partial = apart(lambda: first.pool(operation, value, x, inner))
         return second.pool(replace(operation, signed=False), partial, inner, scale)
 
-    def spread(operation: Weighted, g: Array, x: Array, scale: Array) -> Array:
+    def spread(operation: ops.Weighted, g: Array, x: Array, scale: Array) -> Array:
         inner = between(x)
         partial = apart(lambda: second.spread(replace(operation, signed=False), g, inner, scale))
         return first.spread(operation, partial, x, inner)
@@ -71,13 +71,13 @@ def _chained(steps: Sequence[Step]) -> Step:
 
 
 def _along(dim: int, axis: Axis) -> Step:
-    def pool(operation: Weighted, value: Array, x: Array, scale: Array) -> Array:
+    def pool(operation: ops.Weighted, value: Array, x: Array, scale: Array) -> Array:
         def term(_: Array, *arrays: Array) -> Array:
             return operation.weigh(*arrays)
 
         return combine_rows(cells_of(axis), dim, term, sums(x.dtype), [value, x], [scale])
 
-    def spread(operation: Weighted, g: Array, x: Array, scale: Array) -> Array:
+    def spread(operation: ops.Weighted, g: Array, x: Array, scale: Array) -> Array:
         def term(_: Array, g: Array, scale: Array, x: Array) -> Array:
             return operation.weigh(g, x, scale)
 

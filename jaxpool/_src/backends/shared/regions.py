@@ -7,46 +7,25 @@ loop cannot depend on the boxes. The functions for boxes take arrays with channe
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.protocol import Lowering
-from jaxpool._src.backends.shared.indexing import Indexing
+from jaxpool._src.backends.shared.indexing import Indexing, per_example
 from jaxpool._src.geometry.boxes import Grid, most_samples, neighbours
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays, Types
-from jaxpool._src.operations.regions import (
-    BoxMax,
-    BoxPut,
-    BoxSpread,
-    BoxSum,
-    BoxTake,
-    Maximum,
-    ReadsBoxes,
-    Sampled,
-    SegmentSpread,
-    WritesBoxes,
-)
-
-R = TypeVar("R")
-
-
-def per_example(function: Callable[..., R], batch_axes: int) -> Callable[..., R]:
-    """Maps over the batch axes one by one, which keeps their sharding."""
-    for _ in range(batch_axes):
-        function = jax.vmap(function)
-    return function
 
 
 def box_lowering(
-    operation: ReadsBoxes | WritesBoxes,
+    operation: ops.ReadsBoxes | ops.WritesBoxes,
     operands: Types,
     compute: Callable[..., Array | Arrays],
 ) -> Lowering:
@@ -54,7 +33,7 @@ def box_lowering(
     types = operation.result_types(*operands)
     channels = operation.grid.channel_dim
     # Winners have the layout of the values.
-    with_channels = 2 if isinstance(operation, BoxTake | BoxPut) else 1
+    with_channels = 2 if isinstance(operation, ops.BoxTake | ops.BoxPut) else 1
 
     def lowered(*arrays: Array) -> list[Array]:
         if any(0 in array.shape for array in (*operands, *types)):
@@ -67,17 +46,21 @@ def box_lowering(
     return Lowering(lowered)
 
 
-def at_winners(indexing: Indexing, operation: BoxTake | BoxPut, x: Array, winners: Array) -> Array:
+def at_winners(
+    indexing: Indexing, operation: ops.BoxTake | ops.BoxPut, x: Array, winners: Array
+) -> Array:
     grid = operation.grid
     batch, channels = grid.batch(x.shape), x.shape[-1]
     plane = Plane((grid.images * grid.cells,), channels_last=True)
     flat = [a.reshape(*batch, math.prod(a.shape[len(batch) : -1]), channels) for a in (x, winners)]
-    if isinstance(operation, BoxTake):
+    if isinstance(operation, ops.BoxTake):
         return indexing.gather(plane, *flat).reshape(winners.shape)
     return indexing.scatter(plane, *flat).reshape(*batch, grid.images, *grid.sizes, channels)
 
 
-def pool_boxes(operation: BoxSum | BoxMax, x: Array, table: Array, images: Array) -> list[Array]:
+def pool_boxes(
+    operation: ops.BoxSum | ops.BoxMax, x: Array, table: Array, images: Array
+) -> list[Array]:
     """The values of all boxes, and for a maximum their winners."""
 
     def example(x: Array, table: Array, images: Array) -> list[Array]:
@@ -88,7 +71,7 @@ def pool_boxes(operation: BoxSum | BoxMax, x: Array, table: Array, images: Array
     return per_example(example, images.ndim - 1)(x, table, images)
 
 
-def spread_boxes(operation: BoxSpread, g: Array, table: Array, images: Array) -> Array:
+def spread_boxes(operation: ops.BoxSpread, g: Array, table: Array, images: Array) -> Array:
     def example(g: Array, table: Array, images: Array) -> Array:
         shape = (operation.grid.images, *operation.grid.sizes, g.shape[-1])
         zeros = jnp.zeros_like(g, accumulator(g.dtype), shape)
@@ -105,15 +88,17 @@ class ByAxis:
     and the result by much. The methods for one bin take its row of the table.
     """
 
-    def pool(self, operation: BoxSum | BoxMax, x: Array, table: Array, image: Array) -> list[Array]:
+    def pool(
+        self, operation: ops.BoxSum | ops.BoxMax, x: Array, table: Array, image: Array
+    ) -> list[Array]:
         grid = operation.grid
         results = [x[0] if grid.images == 1 else lax.dynamic_index_in_dim(x, image, keepdims=False)]
-        if isinstance(operation, BoxMax):
+        if isinstance(operation, ops.BoxMax):
             cells = lax.iota(np.int32, grid.cells).reshape(*grid.sizes, 1)
             results.append(image * int32(grid.cells) + cells)
 
         def one_bin(arrays: list[Array], axis: int, row: Array) -> Sequence[Array]:
-            if isinstance(operation, BoxSum):
+            if isinstance(operation, ops.BoxSum):
                 return [self.bin_sum(operation, arrays[0], axis, row)]
             return self.bin_max(arrays[0], arrays[1], axis, row)
 
@@ -122,7 +107,9 @@ class ByAxis:
             results = [jnp.moveaxis(y, 0, axis) for y in bins]
         return [jnp.where(image >= 0, y, none) for y, none in zip(results, (0, -1), strict=False)]
 
-    def spread(self, operation: BoxSpread, x: Array, g: Array, table: Array, image: Array) -> Array:
+    def spread(
+        self, operation: ops.BoxSpread, x: Array, g: Array, table: Array, image: Array
+    ) -> Array:
         """Adds the box's gradient to `x`."""
         grid = operation.grid
 
@@ -137,10 +124,12 @@ class ByAxis:
             g = lax.scan(functools.partial(one_bin, axis), zeros, bins)[0]
         return x.at[past_end(image, x.shape[0])].add(g, mode="drop")
 
-    def bin_sum(self, operation: Sampled, x: Array, axis: int, row: Array) -> Array:
+    def bin_sum(self, operation: ops.Sampled, x: Array, axis: int, row: Array) -> Array:
         return weighted(x, _weights(operation, row, axis)).sum(axis)
 
-    def bin_spread(self, operation: Sampled, x: Array, g: Array, axis: int, row: Array) -> Array:
+    def bin_spread(
+        self, operation: ops.Sampled, x: Array, g: Array, axis: int, row: Array
+    ) -> Array:
         return x + weighted(g, _weights(operation, row, axis))
 
     def bin_max(self, x: Array, cells: Array, axis: int, row: Array) -> tuple[Array, Array]:
@@ -158,7 +147,7 @@ def _shrinking_first(grid: Grid) -> list[int]:
     return sorted(range(grid.rank), key=lambda a: surely_at_least(grid.outs[a], grid.sizes[a] + 1))
 
 
-def _weights(operation: Sampled, row: Array, axis: int) -> Array:
+def _weights(operation: ops.Sampled, row: Array, axis: int) -> Array:
     """The weight of each cell along one axis in one bin, ready to broadcast to an image."""
     size = operation.grid.sizes[axis]
     steps = lax.iota(np.int32, most_samples(size, operation.sampling_ratio))
@@ -180,12 +169,12 @@ def largest(x: Array, cells: Array, axis: int) -> tuple[Array, Array]:
     return jnp.where(winners >= 0, y, nothing[0]), winners
 
 
-def as_asked(operation: Maximum, results: Sequence[Array]) -> Sequence[Array]:
+def as_asked(operation: ops.Maximum, results: Sequence[Array]) -> Sequence[Array]:
     """Drops the winners unless the operation gives them."""
     return results[: 1 + operation.with_winners]
 
 
-def segment_spread(operation: SegmentSpread, g: Array, ids: Array) -> Array:
+def segment_spread(operation: ops.SegmentSpread, g: Array, ids: Array) -> Array:
     def example(g: Array, ids: Array) -> Array:
         return g.at[past_end(ids, operation.count)].get(mode="fill", fill_value=0)
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src.geometry.cells import along, masked
 from jaxpool._src.geometry.symbolic import int32, is_static
 from jaxpool._src.geometry.tables import Entries, Table
 from jaxpool._src.numerics.monoids import Monoid
@@ -36,13 +37,10 @@ def combine_rows(
     ndim, length = gathered[0].ndim, gathered[0].shape[dim]
 
     def terms(entries: Entries, others: Sequence[Array]) -> Array:
-        def shaped(y: Array) -> Array:
-            return y.reshape((1,) * (ndim + dim) + y.shape + (1,) * (-dim - 1))
-
         values = [_take(x, entries.position, dim) for x in gathered]
         others = [jnp.broadcast_to(y, values[0].shape) for y in others]
-        found = term(shaped(jnp.broadcast_to(entries.tap, entries.real.shape)), *values, *others)
-        return jnp.where(shaped(entries.real), found, monoid.identity)
+        tap = along(jnp.broadcast_to(entries.tap, entries.real.shape), dim, ndim)
+        return masked(term(tap, *values, *others), along(entries.real, dim, ndim), monoid.identity)
 
     def rows(first: Array, count: int) -> Array:
         numbers = first + lax.broadcasted_iota(np.int32, (count, 1), 0)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.geometry.cells import along, masked
 from jaxpool._src.geometry.padding import (
     is_thin,
@@ -20,7 +21,6 @@ from jaxpool._src.geometry.separable import UNROLLED, tap_slice, with_overhang
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.geometry.tables import starts
 from jaxpool._src.geometry.window import Sliding
-from jaxpool._src.operations.filters import Filter
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ class Taps:
 
     def __init__(
         self,
-        operation: Filter,
+        operation: ops.Filter,
         arrays: Sequence[Array],
         mask: Array | None,
         sharded: bool = False,

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.protocol import Answer, Lowering, Refusal, Target, applying
 from jaxpool._src.backends.shared.masks import masked_argmax
 from jaxpool._src.backends.shared.moments import moments
@@ -11,18 +12,6 @@ from jaxpool._src.backends.xla.cpu import Cpu
 from jaxpool._src.backends.xla.lowerings import can_square
 from jaxpool._src.backends.xla.portable import Portable
 from jaxpool._src.operations.base import Composite, Operation, Types
-from jaxpool._src.operations.filters import Blur, OfMoments, WindowMedian, WithMode
-from jaxpool._src.operations.indexed import Read, Write
-from jaxpool._src.operations.norms import Weighted, WindowNorm
-from jaxpool._src.operations.regions import OverRegions
-from jaxpool._src.operations.windows import (
-    Put,
-    Take,
-    WindowArgmax,
-    WindowMax,
-    WindowSpread,
-    WindowSum,
-)
 
 NAME = "xla"
 WHEN_PASSED_OVER = "the kernel is faster"
@@ -32,34 +21,34 @@ def lower(operation: Operation[object], operands: Types, target: Target) -> Answ
     lowerings = Cpu(target) if target.is_local_cpu else Portable(target)
     apart, sharded = lowerings.traversal.apart, target.partitioned
     match operation:
-        case WindowNorm(window, p=2) if can_square(window, operands[0].dtype):
+        case ops.WindowNorm(window, p=2) if can_square(window, operands[0].dtype):
             return Lowering(partial(lowerings.euclidean_norm, window))
         case Composite():
             return Lowering(partial(operation.expand, applying(lower, target)))
-        case WithMode():
+        case ops.WithMode():
             return Lowering(partial(on_padded_copy, lower, operation, target))
-        case WindowSum():
+        case ops.WindowSum():
             return Lowering(partial(lowerings.window_sum, operation))
-        case WindowSpread():
+        case ops.WindowSpread():
             return Lowering(partial(lowerings.window_spread, operation))
-        case WindowMax():
+        case ops.WindowMax():
             return Lowering(partial(lowerings.window_max, operation))
-        case WindowArgmax():
+        case ops.WindowArgmax():
             return Lowering(partial(masked_argmax, lowerings.window_argmax, operation))
-        case Weighted():
+        case ops.Weighted():
             return Lowering(partial(lowerings.weighted, operation))
-        case Take():
+        case ops.Take():
             return Lowering(partial(lowerings.take, operation))
-        case Put():
+        case ops.Put():
             return Lowering(partial(lowerings.put, operation))
-        case Read(plane) | Write(plane):
+        case ops.Read(plane) | ops.Write(plane):
             return Lowering(lowerings.indexing(plane, operands[0].shape).function_for(operation))
-        case WindowMedian():
+        case ops.WindowMedian():
             return Lowering(partial(median.window_median, operation, apart, sharded))
-        case Blur():
+        case ops.Blur():
             return Lowering(partial(operation.by_slices, sharded=sharded))
-        case OfMoments():
+        case ops.OfMoments():
             return Lowering(partial(moments, operation, apart, sharded))
-        case OverRegions():
+        case ops.OverRegions():
             return regions.lower(operation, operands, target)
     return Refusal(f"{operation.name} has no tuned lowering")

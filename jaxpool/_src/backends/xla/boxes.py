@@ -15,15 +15,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.shared.regions import ByAxis, per_example, weighted
+from jaxpool._src import operations as ops
+from jaxpool._src.backends.shared.indexing import per_example
+from jaxpool._src.backends.shared.regions import ByAxis, weighted
 from jaxpool._src.geometry.boxes import Grid, neighbours
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.regions import BoxMax, BoxSpread, BoxSum, Sampled
 
 T = TypeVar("T")
-_Operation: TypeAlias = BoxSum | BoxSpread | BoxMax
+_Operation: TypeAlias = ops.BoxSum | ops.BoxSpread | ops.BoxMax
 
 # On the CPU, boxes are taken in chunks whose results have about this many elements. A chunk then
 # stays in the cache, and one large box does not lengthen the loops of all the others.
@@ -33,11 +34,11 @@ _MOST_STEPS = 1024
 
 
 def has_fixed_loops(operation: _Operation) -> bool:
-    return isinstance(operation, Sampled) and operation.sampling_ratio > 0
+    return isinstance(operation, ops.Sampled) and operation.sampling_ratio > 0
 
 
 def pool(
-    operation: BoxSum | BoxMax, x: Array, table: Array, images: Array, *, in_chunks: bool
+    operation: ops.BoxSum | ops.BoxMax, x: Array, table: Array, images: Array, *, in_chunks: bool
 ) -> list[Array]:
     """The values of all boxes, and for a maximum their winners."""
     at, boxes = images.ndim - 1, images.shape[-1]
@@ -45,7 +46,7 @@ def pool(
     flat = lax.collapse(x, at, x.ndim - 1)
 
     def some(boxes: Sequence[Array]) -> list[Array]:
-        if isinstance(operation, BoxMax):
+        if isinstance(operation, ops.BoxMax):
             return _maxima(operation, flat, *boxes)
         return [_sums(operation, flat, *boxes)]
 
@@ -74,7 +75,7 @@ def pool(
 
 
 def spread(
-    operation: BoxSpread, g: Array, table: Array, images: Array, *, in_chunks: bool
+    operation: ops.BoxSpread, g: Array, table: Array, images: Array, *, in_chunks: bool
 ) -> Array:
     grid, at = operation.grid, images.ndim - 1
     oversized = _oversized(operation, table)
@@ -106,7 +107,7 @@ def _box(k: Array, batch_axes: int, *arrays: Array) -> list[Array]:
 class _InSteps(ByAxis):
     """Reads only the slices of an image that a bin covers."""
 
-    def bin_sum(self, operation: Sampled, x: Array, axis: int, row: Array) -> Array:
+    def bin_sum(self, operation: ops.Sampled, x: Array, axis: int, row: Array) -> Array:
         zeros = jnp.zeros_like(row, shape=(*x.shape[:axis], *x.shape[axis + 1 :]))
 
         def in_parts(first: Array, end: Array, lengths: Sequence[int]) -> Array:
@@ -124,7 +125,9 @@ class _InSteps(ByAxis):
         lengths = (1,) if surely_at_least(_MOST_STEPS // 2, x.shape[axis]) else (128**2, 128, 1)
         return in_parts(int32(0), row[-1].astype(np.int32), lengths)
 
-    def bin_spread(self, operation: Sampled, x: Array, g: Array, axis: int, row: Array) -> Array:
+    def bin_spread(
+        self, operation: ops.Sampled, x: Array, g: Array, axis: int, row: Array
+    ) -> Array:
         def add(step: Array, x: Array) -> Array:
             for cell, weight in neighbours(row, step, x.shape[axis], operation.slopes[axis]):
                 total = lax.dynamic_index_in_dim(x, cell, axis) + weighted(g, weight)
@@ -145,7 +148,7 @@ class _InSteps(ByAxis):
 def _steps(operation: _Operation, table: Array, axis: int) -> Array:
     """For each box, the most samples or cells that one of its bins has along an axis."""
     rows = operation.grid.rows(table, axis)
-    steps = rows[..., 1] - rows[..., 0] if isinstance(operation, BoxMax) else rows[..., -1]
+    steps = rows[..., 1] - rows[..., 0] if isinstance(operation, ops.BoxMax) else rows[..., -1]
     return steps.astype(np.int32).max(-1)
 
 
@@ -161,7 +164,7 @@ def _oversized(operation: _Operation, table: Array) -> Array:
     steps = [_steps(operation, table, axis) for axis in range(grid.rank)]
     for along, size, out in zip(steps, grid.sizes, grid.outs, strict=True):
         marks |= along > int32(size // out + 3)
-    if isinstance(operation, BoxSum):
+    if isinstance(operation, ops.BoxSum):
         marks |= math.prod(along.astype(np.float32) for along in steps) > _MOST_STEPS
     return marks
 
@@ -209,7 +212,7 @@ def _loop(
     def from_axis(steps: list[Array], state: T) -> T:
         if len(steps) == operation.grid.rank:
             return visit(steps, state)
-        if isinstance(operation, Sampled) and operation.sampling_ratio:
+        if isinstance(operation, ops.Sampled) and operation.sampling_ratio:
             count: Array | int = operation.sampling_ratio
         else:
             count = jnp.where(images >= 0, _steps(operation, table, len(steps)), 0).max()
@@ -227,7 +230,7 @@ def _cells(grid: Grid, images: Array, positions: Sequence[Array]) -> Array:
 
 
 def _corners(
-    operation: Sampled, table: Array, images: Array, steps: list[Array]
+    operation: ops.Sampled, table: Array, images: Array, steps: list[Array]
 ) -> list[tuple[Array, Array]]:
     """The cells around one sample of each bin, and their weights.
 
@@ -254,7 +257,7 @@ def _read(x: Array, cells: Array) -> Array:
     return per_example(example, x.ndim - 2)(x, cells)
 
 
-def _sums(operation: BoxSum, x: Array, table: Array, images: Array) -> Array:
+def _sums(operation: ops.BoxSum, x: Array, table: Array, images: Array) -> Array:
     def visit(steps: list[Array], y: Array) -> Array:
         corners = _corners(operation, table, images, steps)
         terms = [_read(x, cells).astype(y.dtype) * weights for cells, weights in corners]
@@ -264,7 +267,7 @@ def _sums(operation: BoxSum, x: Array, table: Array, images: Array) -> Array:
     return _loop(operation, table, images, visit, jnp.zeros_like(table, shape=shape))
 
 
-def _add(operation: BoxSpread, x: Array, g: Array, table: Array, images: Array) -> Array:
+def _add(operation: ops.BoxSpread, x: Array, g: Array, table: Array, images: Array) -> Array:
     def example(x: Array, cells: Array, values: Array) -> Array:
         return x.at[cells].add(values, mode="drop", wrap_negative_indices=False)
 
@@ -276,7 +279,7 @@ def _add(operation: BoxSpread, x: Array, g: Array, table: Array, images: Array) 
     return _loop(operation, table, images, visit, x)
 
 
-def _maxima(operation: BoxMax, x: Array, table: Array, images: Array) -> list[Array]:
+def _maxima(operation: ops.BoxMax, x: Array, table: Array, images: Array) -> list[Array]:
     grid = operation.grid
     ranges = [jnp.unstack(grid.rows(table, axis), axis=-1) for axis in range(grid.rank)]
 

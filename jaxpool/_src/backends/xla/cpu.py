@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.protocol import Target
 from jaxpool._src.backends.shared.indexing import Indexing
 from jaxpool._src.backends.shared.layouts import fuses_with_convolution
@@ -23,7 +24,6 @@ from jaxpool._src.geometry.cells import side_by_side
 from jaxpool._src.geometry.window import Plane, Shape, Sliding, Window
 from jaxpool._src.jax_versions import CPU_REDUCE_WINDOW_IS_FAST
 from jaxpool._src.numerics.monoids import Monoid, Order
-from jaxpool._src.operations.windows import WindowArgmax, WindowMax
 
 # For `Put`, passes beat a scatter on a 3×3 window at stride 1, and lose from 5×5 up.
 _SCATTER_ABOVE = 16
@@ -84,10 +84,10 @@ class Cpu(Lowerings):
         elements = math.prod(plane.with_spatial(shape, plane.sizes))
         return FlatIndexing() if 0 < elements < 2**31 else Indexing()
 
-    def window_max(self, operation: WindowMax, x: Array, mask: Array | None = None) -> Array:
+    def window_max(self, operation: ops.WindowMax, x: Array, mask: Array | None = None) -> Array:
         return super().window_max(operation, self._comparable(x), mask).astype(x.dtype)
 
-    def window_argmax(self, operation: WindowArgmax, x: Array) -> tuple[Array, Array]:
+    def window_argmax(self, operation: ops.WindowArgmax, x: Array) -> tuple[Array, Array]:
         values, winner = super().window_argmax(operation, self._comparable(x))
         return values.astype(x.dtype), winner
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.protocol import Target
 from jaxpool._src.backends.shared import by_axis, ratios
 from jaxpool._src.backends.shared.indexing import Indexing
@@ -19,15 +20,6 @@ from jaxpool._src.geometry.window import Plane, Shape, Window
 from jaxpool._src.numerics.division import divide_in_lowering
 from jaxpool._src.numerics.dtypes import accumulator, sum_dtype
 from jaxpool._src.numerics.monoids import Monoid, Order, sums
-from jaxpool._src.operations.norms import Weighted
-from jaxpool._src.operations.windows import (
-    Put,
-    Take,
-    WindowArgmax,
-    WindowMax,
-    WindowSpread,
-    WindowSum,
-)
 
 # Up to this many cells, XLA computes three sums of squares in one loop.
 _SQUARED_CELLS = 4
@@ -49,7 +41,7 @@ class Lowerings(abc.ABC):
         """The gathers and scatters for an operand of this shape."""
         return Indexing()
 
-    def window_sum(self, operation: WindowSum, x: Array, mask: Array | None = None) -> Array:
+    def window_sum(self, operation: ops.WindowSum, x: Array, mask: Array | None = None) -> Array:
         window = operation.window
         total = self.reduce(x, mask, window, sums(_narrowest_sum(x.dtype, window)))
         by = uniform_divisor(window, operation.divisor)
@@ -59,7 +51,9 @@ class Lowerings(abc.ABC):
             total *= 1 / by
         return total.astype(sum_dtype(x.dtype))
 
-    def window_spread(self, operation: WindowSpread, g: Array, mask: Array | None = None) -> Array:
+    def window_spread(
+        self, operation: ops.WindowSpread, g: Array, mask: Array | None = None
+    ) -> Array:
         window, dtype = operation.window, g.dtype
         if not has_schedule(window):
             return by_axis.window_spread(operation, g, mask)
@@ -70,14 +64,14 @@ class Lowerings(abc.ABC):
         passes = self.scheduler(backward=True, overlap=False)(window)
         return masked(self.traversal.spread(passes, g, 1 / (by or 1), dtype)(), mask, 0)
 
-    def window_max(self, operation: WindowMax, x: Array, mask: Array | None = None) -> Array:
+    def window_max(self, operation: ops.WindowMax, x: Array, mask: Array | None = None) -> Array:
         values = self.reduce(x, mask, operation.window, operation.order.monoid(x.dtype))
         if mask is None:
             return values
         present = self.reduce(mask, None, operation.window, Order.MAX.monoid(mask.dtype))
         return masked(values, present, 0)
 
-    def window_argmax(self, operation: WindowArgmax, x: Array) -> tuple[Array, Array]:
+    def window_argmax(self, operation: ops.WindowArgmax, x: Array) -> tuple[Array, Array]:
         window = operation.window
         if not has_schedule(window):
             return by_axis.window_argmax(operation, x)
@@ -91,13 +85,13 @@ class Lowerings(abc.ABC):
         def norm(scale: float) -> Array:
             # The cap keeps XLA from moving the scale out of the square.
             sizes = jnp.minimum(jnp.abs(x) * scale, 2.0**60)
-            return jnp.sqrt(self.window_sum(WindowSum(window), sizes * sizes)) / scale
+            return jnp.sqrt(self.window_sum(ops.WindowSum(window), sizes * sizes)) / scale
 
         plain = norm(1.0)
         extreme = jnp.where(plain < 1, norm(2.0**80), norm(2.0**-80))
         return jnp.where((plain > 2.0**-40) & (plain < 2.0**59), plain, extreme)
 
-    def weighted(self, operation: Weighted, value: Array, x: Array, scale: Array) -> Array:
+    def weighted(self, operation: ops.Weighted, value: Array, x: Array, scale: Array) -> Array:
         window, backward = operation.window, operation.backward
         if has_schedule(window):
             whole = self.traversal.ratios(self.scheduler(backward, overlap=False)(window))
@@ -105,10 +99,10 @@ class Lowerings(abc.ABC):
             whole = ratios.by_axis(window)
         return ratios.weighted(whole, operation, value, x, scale)
 
-    def take(self, operation: Take, x: Array, winner: Array) -> Array:
+    def take(self, operation: ops.Take, x: Array, winner: Array) -> Array:
         return self.indexing(operation.window, x.shape).at_winners(operation, x, winner)
 
-    def put(self, operation: Put, g: Array, winner: Array) -> Array:
+    def put(self, operation: ops.Put, g: Array, winner: Array) -> Array:
         window = operation.window
         if has_schedule(window) and not self.prefers_scatter(window):
             passes = self.scheduler(backward=True, overlap=True)(window)

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.taps import Tap, Taps
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.numerics.dtypes import is_float
-from jaxpool._src.operations.filters import WindowMedian
 
 # Up to this many cells, the taps are sorted.
 _SORTED = 27
@@ -38,17 +38,15 @@ def _from_keys(keys: Array, dtype: np.dtype) -> Array:
 
 
 def window_median(
-    operation: WindowMedian,
+    operation: ops.WindowMedian,
     apart: Callable[[Callable[[], Array]], Array],
     sharded: bool,
     x: Array,
     mask: Array | None = None,
 ) -> Sequence[Array]:
     window, keys = operation.window, _to_keys(x)
-    taps, counter = (
-        Taps(operation, [keys], mask, sharded, window.cells <= _SORTED),
-        window.winner_dtype,
-    )
+    taps = Taps(operation, [keys], mask, sharded, window.cells <= _SORTED)
+    counter = window.winner_dtype
     nan = np.array(np.iinfo(keys.dtype).max, keys.dtype)
 
     def find() -> Array:

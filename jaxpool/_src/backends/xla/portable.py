@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.reductions import reduce_windows, shrinking_first
 from jaxpool._src.backends.xla.lowerings import Lowerings, has_schedule
 from jaxpool._src.backends.xla.schedule import Scheduler
@@ -16,7 +17,6 @@ from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Sliding, Window
 from jaxpool._src.numerics.monoids import Monoid
-from jaxpool._src.operations.windows import Take
 
 # Above this many cells, `reduce_window` gets one axis at a time.
 _REDUCE_AT_ONCE = 27
@@ -37,7 +37,7 @@ class Portable(Lowerings):
             x = reduce_windows(x, part, monoid, keeps_nan="cpu" not in self.target.platforms)
         return x
 
-    def take(self, operation: Take, x: Array, winner: Array) -> Array:
+    def take(self, operation: ops.Take, x: Array, winner: Array) -> Array:
         if not (self.target.partitioned and has_schedule(operation.window)):
             return super().take(operation, x, winner)
         # A gather would collect a sharded axis on every device, while the passes of `put` do not.

@@ -6,18 +6,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.regions import as_asked, past_end
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.regions import SegmentMax, SegmentSum
 
 # A scatter adds one cell after another, so its rounding error grows with a segment's length.
 # A segment that is longer than this is added up in parts, and so are its parts.
 _PART = 128
 
 
-def total(operation: SegmentSum, x: Array, ids: Array) -> Array:
+def total(operation: ops.SegmentSum, x: Array, ids: Array) -> Array:
     count, cells = operation.count, x.shape[0]
     x, ids = x.astype(accumulator(x.dtype)), past_end(ids, count)
     for longest in (_PART, _PART**2):
@@ -42,7 +42,7 @@ def _in_parts(x: Array, ids: Array, count: int) -> tuple[Array, Array]:
     return _add_rows(x, part, most), jnp.full(most, int32(count)).at[part].min(ids, mode="drop")
 
 
-def maximum(operation: SegmentMax, x: Array, ids: Array) -> Sequence[Array]:
+def maximum(operation: ops.SegmentMax, x: Array, ids: Array) -> Sequence[Array]:
     count = operation.count
     ids = past_end(ids, count)
 

@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxpool._src import operations as ops
 from jaxpool._src.backends.shared.ratios import Move, Step, chain
 from jaxpool._src.backends.xla.passes import Gathers, Padded, Pass, Term
 from jaxpool._src.backends.xla.schedule import Chain, Schedule, Union
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.numerics.monoids import Monoid, Order, sums
-from jaxpool._src.operations.norms import Weighted
 
 T = TypeVar("T")
 
@@ -173,14 +173,14 @@ class Traversal:
             _, pools, spreads = zip(*map(self.ratios, passes.parts.values()), strict=True)
             return Step(largest, _added(pools), _added(spreads))
 
-        def pool(operation: Weighted, value: Array, x: Array, scale: Array) -> Array:
+        def pool(operation: ops.Weighted, value: Array, x: Array, scale: Array) -> Array:
             def term(_: object, *arrays: Array) -> Array:
                 return operation.weigh(*arrays)
 
             zero = np.zeros((), x.dtype)
             return passes.fold(term, sums(x.dtype), [Padded(value, zero), Padded(x, zero)], [scale])
 
-        def spread(operation: Weighted, g: Array, x: Array, scale: Array) -> Array:
+        def spread(operation: ops.Weighted, g: Array, x: Array, scale: Array) -> Array:
             def term(tap: Array, g: Array, scale: Array, x: Array) -> Array:
                 return jnp.where(tap >= 0, operation.weigh(g, x, scale), 0.0)
 
