@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from comparison import assert_same, sample
+from comparison import assert_same, sample, training_step
 
 import jaxpool
 from jaxpool._src import dispatch
@@ -19,8 +19,8 @@ from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.padding import plane_indices
 from jaxpool._src.geometry.tables import bin_edges
 from jaxpool._src.geometry.window import Bins, Sliding, Window
-from jaxpool._src.operations.base import Linear
-from jaxpool._src.operations.windows import Put
+from jaxpool._src.operations.base import Composite, Linear
+from jaxpool._src.operations.windows import Put, WindowSpread, WindowSum
 from jaxpool._src.primitive import apply
 
 
@@ -77,6 +77,31 @@ def test_an_operation_needs_only_its_reference_case(defined):
     [choice] = jaxpool.explain(scale, x, weights)
     assert (choice.operation, choice.implementation) == ("scale", "reference")
     assert set(choice.passed_over) == {backend.NAME for backend in dispatch.BACKENDS[:-1]}
+
+
+@dataclass(frozen=True)
+class Smooth(Composite, Linear):
+    """A new operation that existing ones express: each pair of cells becomes its mean."""
+
+    name = "smooth"
+
+    def result_types(self, x):
+        return [x]
+
+    def transposed(self):
+        return self
+
+    def expand(self, apply, x):
+        pairs = Window([Sliding(6, 3, 2, 2)], channels_last=True)
+        return apply(WindowSpread(pairs, 2), apply(WindowSum(pairs), x))
+
+
+@pytest.mark.parametrize("implementation", [None, "xla", "reference", "lax"])
+def test_a_composite_operation_needs_no_case_in_pure_jax(implementation):
+    x = sample((2, 6, 3), kind="ties")
+    step = training_step(functools.partial(apply, Request("smooth", implementation), Smooth()))
+    means = np.repeat((x[:, ::2] + x[:, 1::2]) / 2, 2, axis=1)
+    assert_same(jax.jit(jax.vmap(step))(x), [means, means])
 
 
 def test_an_operation_without_a_lowering_is_refused():
