@@ -2,7 +2,7 @@
 
 import generators
 import pytest
-from comparison import Call, check, lightly_optimized
+from comparison import LAYOUTS, Call, check, lightly_optimized, sample, shape_of
 from generators import data, examples, long_axis, sliding, small_axis, small_sliding
 from hypothesis import given, strategies as st
 
@@ -72,6 +72,14 @@ def test_adaptive(name, rank, implementation):
         compare(name, geometry, recipe, implementation)
 
     run()
+
+
+@pytest.mark.parametrize("implementation", ["reference", "xla"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_few_long_bins_that_overlap(layout, implementation):
+    call = Call("adaptive_avg_pool", 2, {"output_size": (3, 8), "layout": layout})
+    x = sample(shape_of((23, 65), layout))
+    check(call, x, implementation, cotangents="special", transform=lightly_optimized)
 
 
 @pytest.mark.parametrize("implementation", ["reference", "xla"])

@@ -19,7 +19,8 @@ class Entries(NamedTuple):
     """Entries of a `Table`. Each links a window to one of its cells.
 
     Attributes:
-        position: The cell or the window that is linked to. It is in range even if not `real`.
+        position: The cell or the window that is linked to. It is in range even if not `real`, and
+            may be one number for all columns.
         tap: The number of the cell among the window's taps.
         real: False for an entry that only fills up its column.
     """
@@ -111,6 +112,13 @@ def cells_of(axis: Axis) -> Table:
 def windows_on(axis: Axis) -> Table:
     """The windows that hold each cell."""
     cells = lax.iota(np.int32, axis.size)
+    if isinstance(axis, Bins) and is_static(axis.size, axis.out) and axis.out <= 8 <= axis.kernel:
+        # A few long bins are each broadcast over the axis, which vectorises, unlike a gather.
+        def whole_bin(row: Array) -> Entries:
+            first, stop = (edges[row] for edges in bin_edges(axis))
+            return Entries(jnp.atleast_1d(row), cells - first, (cells >= first) & (cells < stop))
+
+        return Table(axis.out, axis.size, whole_bin)
     if isinstance(axis, Bins):
         # The bins on a cell are the cells of a bin, if input and output change places.
         mirrored = cells_of(Bins(axis.out, axis.size))

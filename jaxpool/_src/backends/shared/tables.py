@@ -38,9 +38,9 @@ def combine_rows(
 
     def terms(entries: Entries, others: Sequence[Array]) -> Array:
         values = [_take(x, entries.position, dim) for x in gathered]
-        others = [jnp.broadcast_to(y, values[0].shape) for y in others]
+        real, *arrays = jnp.broadcast_arrays(along(entries.real, dim, ndim), *values, *others)
         tap = along(jnp.broadcast_to(entries.tap, entries.real.shape), dim, ndim)
-        return masked(term(tap, *values, *others), along(entries.real, dim, ndim), monoid.identity)
+        return masked(term(tap, *arrays), real, monoid.identity)
 
     def rows(first: Array, count: int) -> Array:
         numbers = first + lax.broadcasted_iota(np.int32, (count, 1), 0)
