@@ -122,17 +122,13 @@ def positive(name: str, value: Any) -> int:
     return integer(name, value, minimum=1)
 
 
-def _padding_pair(name: str, value: Any) -> tuple[int, int]:
+def padding_pair(name: str, value: Any) -> tuple[int, int]:
+    """The `(low, high)` padding of one axis."""
     entries = _entries(name, value)
     if entries is not None and len(entries) != 2:
         raise value_error(f"each entry of {name} is an integer or (low, high), got {value!r}.")
     low, high = (integer(name, side, minimum=0) for side in entries or (value, value))
     return low, high
-
-
-def padding(value: Any) -> tuple[int, int] | list[tuple[int, int]]:
-    """A `(low, high)` pair for all axes, or a list of pairs."""
-    return per_axis("padding", value, _padding_pair)
 
 
 def for_each_axis(value: T | list[T], rank: int) -> list[T]:

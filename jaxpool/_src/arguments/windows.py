@@ -95,7 +95,7 @@ def _checked_window(axes: Sequence[Axis], form: Layout) -> Window:
 def _as_padding(value: Any) -> _Padding | list[tuple[int, int]]:
     """One padding for all axes, or a pair for each."""
     if not isinstance(value, str):
-        return static.padding(value)
+        return static.per_axis("padding", value, static.padding_pair)
     name = static.choice("padding", value, _NAMED_PADDINGS)
     return (0, 0) if name in (None, "VALID") else name
 
