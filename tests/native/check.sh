@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
-# Runs each C++ harness (tests/*/harness.cc) on every instruction set, in three builds:
+# Runs each C++ harness (tests/*/harness.cc) on every instruction set, in two builds:
 #
-#   sanitizers   GCC, with AddressSanitizer and UBSan
-#   clang        Clang
+#   sanitizers   Clang, with AddressSanitizer and UBSan (Debian's clang and libclang-rt-dev)
 #   arm          GCC for 64-bit Arm, under emulation (Debian's g++-aarch64-linux-gnu and qemu-user)
 #
 # Usage: tests/native/check.sh [BUILD [TRIALS [FIRST_SEED]]]
@@ -21,12 +20,11 @@ check() {
   case $build in
     sanitizers)
       trials=${2:-300}
-      compile=("${CXX:-g++}" -g1 -fsanitize=address,undefined,float-cast-overflow
+      compile=(clang++ -g1 -fsanitize=address,undefined,float-cast-overflow
         -fno-sanitize-recover=all)
       ;;
-    clang) trials=${2:-40} compile=(clang++) ;;
     arm) trials=${2:-20} compile=(aarch64-linux-gnu-g++ -static) emulate=(qemu-aarch64) ;;
-    *) echo "The build must be sanitizers, clang or arm, and not $build." >&2 && exit 2 ;;
+    *) echo "The build must be sanitizers or arm, and not $build." >&2 && exit 2 ;;
   esac
   compile+=("${flags[@]}")
   echo "== $build ($SECONDS s)"
@@ -62,5 +60,5 @@ check() {
 if (($# > 0)); then
   check "$@"
 else
-  for build in sanitizers clang arm; do check "$build"; done
+  for build in sanitizers arm; do check "$build"; done
 fi
