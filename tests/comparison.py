@@ -32,7 +32,7 @@ def require(implementation):
 
 
 @functools.cache
-def _quick_compiler_options():
+def light_compiler_options():
     options = {"xla_backend_optimization_level": 0}
     # The older code generator is three times as quick, but recent versions of XLA have dropped it.
     older = options | {"xla_cpu_use_fusion_emitters": False}
@@ -45,7 +45,7 @@ def _quick_compiler_options():
 
 def lightly_optimized(function):
     """`jax.jit` with less time spent on machine code, for tests that are not about its rounding."""
-    return jax.jit(function, compiler_options=_quick_compiler_options())
+    return jax.jit(function, compiler_options=light_compiler_options())
 
 
 def is_inexact(dtype):

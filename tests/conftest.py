@@ -5,9 +5,12 @@ Environment variables:
     JAXPOOL_TEST_DEPTH=N: Random tests try N times as many examples, and shrink their failures.
 """
 
+import gc
+
 import jax
 import pytest
-from comparison import IMPLEMENTATIONS, require
+from comparison import IMPLEMENTATIONS, light_compiler_options, require
+from jax._src import compiler
 
 # `--doctest-modules` would import this file again, under the name of the top-level one.
 collect_ignore = ["conftest.py"]
@@ -16,6 +19,9 @@ collect_ignore = ["conftest.py"]
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: the short run for the oldest and the newest JAX")
     config.addinivalue_line("markers", "slow: left to `make test-slow`")
+    config.addinivalue_line("markers", "lightly_optimized: not about the machine code's rounding")
+    # Tracing makes millions of objects, and each full collection would visit all imports again.
+    gc.set_threshold(200_000, 50, 1000)
 
 
 @pytest.fixture
@@ -29,8 +35,22 @@ def implementation(request):
     return request.param
 
 
+@pytest.fixture(autouse=True)
+def _optimize_lightly_where_marked(request, monkeypatch):
+    """Extends `comparison.lightly_optimized` to eager calls and to the `jit` of other code."""
+    if not request.node.get_closest_marker("lightly_optimized"):
+        return
+    light, usual = light_compiler_options(), compiler.get_compile_options
+
+    def get_compile_options(*, env_options_overrides, **others):
+        return usual(env_options_overrides=light | env_options_overrides, **others)
+
+    monkeypatch.setattr(compiler, "get_compile_options", get_compile_options)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _release_compiled_programs():
     """Each compiled program holds memory mappings, of which a process may have only so many."""
     yield
     jax.clear_caches()
+    gc.collect()

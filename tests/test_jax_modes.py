@@ -66,6 +66,7 @@ def test_x64_changes_nothing_for_float32(call, implementation):
         check(call, X, implementation, transform=lightly_optimized)
 
 
+@pytest.mark.lightly_optimized
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.quick] * (name == "max")) for name in CALLS]
 )
@@ -76,6 +77,7 @@ def test_no_nan_or_infinity_arises_with_jit_disabled(name):
         check(CALLS[name], x, None, transform=lambda function: function)
 
 
+@pytest.mark.lightly_optimized
 @each_call(["max", "avg"])
 def test_named_implementations_with_jit_disabled(call, implementation):
     with jax.disable_jit(), jax.debug_nans(True):

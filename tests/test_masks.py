@@ -44,6 +44,7 @@ def test_random_masks(operation, geometry, recipe, shared_axis, density):
     check(Call(name, len(geometry.sizes), options), np.where(mask, x, np.nan), None)
 
 
+@pytest.mark.lightly_optimized
 @pytest.mark.parametrize("operation", ["max", "min", "sum", "avg", "lp"])
 def test_filler_at_the_end_is_like_pooling_each_example_alone(operation, implementation):
     name, options = OPERATIONS[operation]

@@ -47,6 +47,7 @@ def dtypes_for(implementation):
     return st.sampled_from(DTYPES[:2] if implementation == "native" else DTYPES)
 
 
+@pytest.mark.lightly_optimized
 def test_random_sliding_windows(implementation):
     geometries = RANKS.flatmap(generators.small_sliding) | generators.sliding(
         generators.long_axis(9, 40, 20), generators.small_axis(4)
@@ -60,6 +61,7 @@ def test_random_sliding_windows(implementation):
     run()
 
 
+@pytest.mark.lightly_optimized
 def test_random_bins(implementation):
     geometries = RANKS.flatmap(generators.adaptive)
 

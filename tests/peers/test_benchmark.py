@@ -18,6 +18,8 @@ from benchmarks.measure import Plan, check, measure
 from benchmarks.results import Result, Run
 from benchmarks.rows import STEM
 
+pytestmark = pytest.mark.lightly_optimized
+
 ROWS = {row.name: (group, row) for group, rows in GROUPS.items() for row in rows}
 ALL_PEERS = Plan(["default"], list(peers.PACKAGES), rounds=1, budget=1e-4)
 FAMILY = [row.name for row in GROUPS["family"]]

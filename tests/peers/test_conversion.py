@@ -55,6 +55,7 @@ ADAPTIVE = [
 ]
 
 
+@pytest.mark.lightly_optimized
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("layout", ["channels_last", "channels_first"])
 def test_maxima_and_averages_with_nan_and_infinities(layout, masked):

@@ -13,6 +13,8 @@ from flax import nnx
 import jaxpool
 from examples import photo, segnet
 
+pytestmark = pytest.mark.lightly_optimized
+
 RNG = np.random.default_rng(0)
 IMAGES = RNG.standard_normal((2, 9, 11, 3), np.float32)
 KERNEL = RNG.standard_normal((3, 4), np.float32)

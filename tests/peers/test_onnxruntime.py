@@ -8,6 +8,8 @@ from onnx import TensorProto, helper
 
 import jaxpool
 
+pytestmark = pytest.mark.lightly_optimized
+
 SIZES = (13, 10, 7)
 WINDOWS = {
     "dilated": {

@@ -65,6 +65,7 @@ def windows(draw, rank, dilated=False, padded=True):
     return sizes, options
 
 
+@pytest.mark.lightly_optimized
 @each_rank
 @examples(3)
 @given(choices=st.data(), recipe=data("special", "ties", "normal"))
@@ -78,6 +79,7 @@ def test_max_pool(rank, implementation, choices, recipe):
     )
 
 
+@pytest.mark.lightly_optimized
 @each_rank
 @examples(3)
 @given(choices=st.data(), recipe=data("normal", "special"))
@@ -94,6 +96,7 @@ def test_avg_pool(rank, implementation, choices, recipe):
     )
 
 
+@pytest.mark.lightly_optimized
 @each_rank
 @pytest.mark.parametrize("name", ["adaptive_avg_pool", "adaptive_max_pool_with_indices"])
 @examples(4)
@@ -107,6 +110,7 @@ def test_adaptive_pooling(name, rank, choices, recipe):
     compare(call, tensor_data(recipe, sizes), lambda x: theirs(x, outs, **extra))
 
 
+@pytest.mark.lightly_optimized
 @each_rank
 @pytest.mark.parametrize("kind", ["avg", "max"])
 def test_global_pooling(kind, rank):
@@ -115,6 +119,7 @@ def test_global_pooling(kind, rank):
     compare(call, x, lambda x: functional(f"adaptive_{kind}_pool", rank)(x, 1))
 
 
+@pytest.mark.lightly_optimized
 @pytest.mark.parametrize("name", ["min_pool", "sum_pool"])
 @examples(3)
 @given(window=windows(2), recipe=data("special", "normal"))
@@ -128,6 +133,7 @@ def test_min_and_sum_pool(name, window, recipe):
     compare(call, tensor_data(recipe, sizes), theirs[name])
 
 
+@pytest.mark.lightly_optimized
 @pytest.mark.parametrize(("rank", "p"), [(1, 1), (2, 2), (3, 3.5)])
 @examples(2)
 @given(choices=st.data(), recipe=data("normal"))
@@ -144,6 +150,7 @@ def test_lp_pool(rank, p, choices, recipe):
     )
 
 
+@pytest.mark.lightly_optimized
 @pytest.mark.parametrize("rank", [2, 3])
 @examples(4)
 @given(choices=st.data(), recipe=data("ties", "normal"))
@@ -168,6 +175,7 @@ def test_fractional_max_pool(rank, choices, recipe):
     )
 
 
+@pytest.mark.lightly_optimized
 @each_rank
 def test_max_unpool(rank):
     """Windows do not overlap here: PyTorch counts a duplicate index's gradient each time."""
@@ -203,6 +211,7 @@ def test_half_precision_averages_round_once(dtype, implementation):
     assert_same(ours, theirs)
 
 
+@pytest.mark.lightly_optimized
 def test_second_derivative_of_a_norm():
     x, direction = sample((2, 3, 6, 7)), sample((2, 3, 6, 7), seed=1)
     _, theirs = torch.autograd.functional.hvp(

@@ -25,6 +25,7 @@ def step(pool, x, g, *arrays):
     return y, pull_back(g)[0]
 
 
+@pytest.mark.lightly_optimized
 @pytest.mark.parametrize(
     ("implementation", "case"),
     [
