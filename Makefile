@@ -20,8 +20,9 @@ test: $(VENV)/.test
 test-slow: $(VENV)/.test
 	$(PYTEST) --ignore tests/peers -m slow $(ARGS)
 
+# PyTorch gets one thread, because on several its first square root is now and then inexact.
 test-peers: $(VENV)/.dev
-	$(PYTEST) tests/peers $(ARGS)
+	OMP_NUM_THREADS=1 $(PYTEST) tests/peers $(ARGS)
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ROWS) $(ARGS)

@@ -38,6 +38,9 @@ def contenders(case: Case, inputs: Inputs, calls: list[Call] | None = None) -> l
                 torch.cuda.synchronize()
             return results
 
+        # The first threaded square root or exponential of a process can be off by 2e-4, through a
+        # race in MKL (https://github.com/pytorch/pytorch/issues/188792), so it is thrown away.
+        run()
         return Contender("pytorch", run, lambda results: [_to_array(case, t) for t in results])
 
     return [contender(call) for call in calls or _calls(case.row, extra)]

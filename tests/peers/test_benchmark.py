@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from torch.nn import functional
 
 import jaxpool
 from benchmarks import __main__ as command, machine, models, peers, report, timing
@@ -76,6 +77,12 @@ def test_forward_meets_every_peer_of_its_layout(name, last, first):
 def test_training_step_agrees_with_its_peers(name, layout, expected_peers):
     result = assert_timed(tiny(name, layout, "training"), expected_peers)
     assert ("default unmasked" in result.times) == name.startswith("masked")
+
+
+def test_jaxpool_is_not_blamed_for_an_inexact_first_call_of_pytorch(monkeypatch):
+    exact, errors = functional.lp_pool2d, iter([1e-2])
+    monkeypatch.setattr(functional, "lp_pool2d", lambda *args: exact(*args) + next(errors, 0))
+    assert_timed(tiny("lp", "last", "forward"), ["pytorch"])
 
 
 @pytest.mark.parametrize(("number", "row"), list(enumerate(GROUPS["models"])))
