@@ -39,7 +39,7 @@ def contenders(case: Case, inputs: Inputs, calls: list[Call] | None = None) -> l
             return results
 
         # The first threaded square root or exponential of a process can be off by 2e-4, through a
-        # race in MKL (https://github.com/pytorch/pytorch/issues/188792), so it is thrown away.
+        # race in MKL while it picks a kernel, so the first result is thrown away.
         run()
         return Contender("pytorch", run, lambda results: [_to_array(case, t) for t in results])
 
