@@ -12,8 +12,8 @@ import pytest
 from comparison import IMPLEMENTATIONS, light_compiler_options, require
 from jax._src import compiler
 
-# `--doctest-modules` would import this file again, under the name of the top-level one.
-collect_ignore = ["conftest.py"]
+# These hold no tests, but `--doctest-modules` would import them.
+collect_ignore = ["conftest.py", "data", "support"]
 
 
 def pytest_configure(config):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,12 @@ import numpy as np
 import pytest
 import regions_oracle
 from comparison import LAYOUTS, assert_rounded, assert_same, lightly_optimized, require, sample
-from make_torchvision_boxes import OUTPUT_SIZE, PATH
 
 import jaxpool
 
 pytestmark = pytest.mark.slow
 
-RECORDED = dict(np.load(PATH))
+RECORDED = dict(np.load(Path(__file__).parents[1] / "data" / "torchvision_boxes.npz"))
 ADAPTIVE = functools.partial(jaxpool.roi_align, aligned=True)
 TWO_SAMPLES = functools.partial(jaxpool.roi_align, sampling_ratio=2)
 
@@ -42,7 +42,7 @@ def test_torchvisions_results_and_gradients(implementation, case):
 
     def pool(x, rois):
         images = rois[:, 0].astype(int)
-        return function(x, rois[:, 1:], OUTPUT_SIZE, batch_indices=images, **options)
+        return function(x, rois[:, 1:], RECORDED["g"].shape[2:], batch_indices=images, **options)
 
     # With full optimization, since that is what would move an edge.
     results = jax.jit(step, static_argnums=0)(pool, *(RECORDED[k] for k in ("x", "g", "rois")))

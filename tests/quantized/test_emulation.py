@@ -12,7 +12,7 @@ from emulation import check_emulation
 
 import jaxpool
 
-with np.load(Path(__file__).parent / "data" / "torch_quantized.npz") as file:
+with np.load(Path(__file__).parents[1] / "data" / "torch_quantized.npz") as file:
     RECORDED = dict(file)
 CASES = json.loads(RECORDED["cases"].item())
 

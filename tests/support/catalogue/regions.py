@@ -1,12 +1,12 @@
-"""Boxes and segments. tests/regions has their tests of `vmap` and of derivatives."""
+"""Boxes and segments."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import regions_oracle
 from comparison import Call, is_inexact
-from regions import regions_oracle
 
 import jaxpool
 

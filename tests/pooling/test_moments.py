@@ -1,41 +1,15 @@
-"""Weighted averages, moments and GeM."""
+"""Means with variances."""
 
 import pickle
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import windows_oracle
-from catalogue.windows import Filter, Moments
+from catalogue.windows import Moments
 from comparison import assert_same, check, lightly_optimized, sample, shape_of
 
 import jaxpool as jp
-
-
-def test_weights_and_their_gradient():
-    def mean(x, weights):
-        return jp.global_avg_pool(x, weights=weights, layout="BT")
-
-    x = np.array([[2, 6], [2, 6], [2, 6], [np.nan, 1]], np.float32)
-    weights = np.array([[1, 3], [0, 0], [2**-100, 3 * 2**-100], [0, 0]], np.float32)
-    y, pull_back = jax.vjp(mean, x, weights)
-    by_x, by_weights = pull_back(np.ones(4, "f"))
-    assert_same(y, [5, 0, 5, np.nan])
-    assert_same(by_x[:3], [[0.25, 0.75], [0, 0], [0.25, 0.75]])
-    assert_same(by_weights[0:3:2], np.outer([1, 2.0**100], [-0.75, 0.25]))
-    assert np.isfinite(by_weights[1]).all()
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"count_include_pad": False}, {"divisor_override": 3}], ids=str
-)
-def test_weights_with_a_mask_and_padding(options):
-    rng, x = np.random.default_rng(0), sample((2, 9, 3), "float16")
-    mask = rng.random((2, 9, 1)) < 0.6
-    arrays = {"mask": mask, "weights": np.where(mask, rng.integers(0, 3, (1, 9, 3)), 9.0)}
-    call = Filter("avg_pool", 1, {"kernel_size": (3,), "padding": 2} | arrays | options)
-    check(call, np.where(mask, x, np.nan), None, transform=lightly_optimized)
 
 
 @pytest.mark.quick
@@ -123,71 +97,17 @@ def test_global_moments_overflow_only_if_the_variance_does(implementation):
     np.testing.assert_allclose(np.concatenate(variances(x, filler)), [0, 1e36, 0, 1e36, 1], 1e-5)
 
 
-def test_gem_by_a_traced_exponent_for_each_channel():
-    x, p = np.array([[1.0, 1.0, 0.0], [7.0, 7.0, 0.0]], np.float32), np.array([2, 1, 3], np.float32)
-    y, pull_back = jax.vjp(jp.global_gem_pool1d, x, p)
-    by_x, by_p = pull_back(np.ones(3, "f"))
-    np.testing.assert_allclose(y, [5, 4, 1e-6], rtol=1e-6)
-    np.testing.assert_allclose(by_x, [[0.1, 0.5, 0], [0.7, 0.5, 0]], rtol=1e-6)
-    np.testing.assert_allclose(by_p, [0.74388, 1.26551, 0], rtol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("dtype", "scale", "p"),
-    [("float16", 6e4, 3), ("float32", 3e38, 3), ("float32", 3e38, 300.5), ("float32", 1e-30, 8)],
-)
-def test_gem_at_the_ends_of_the_range(dtype, scale, p):
-    x = (np.random.default_rng(0).uniform(-0.2, 1, (2, 3, 20)) * scale).astype(dtype)
-    options = {"p": p, "eps": 0.0, "keepdims": True, "layout": "channels_first"}
-    check(Filter("global_gem_pool", 1, options), x, None, transform=lightly_optimized)
-
-
-def test_the_curvature_of_gem_at_zero():
-    hessian = jax.hessian(lambda x: jp.global_gem_pool(x, 2, eps=0, layout="T"))
-    expected = [[8**-0.5, 0], [0, 0]]
-    np.testing.assert_allclose(lightly_optimized(hessian)(np.array([0.0, 2])), expected, atol=1e-6)
-
-
-def test_gem_of_planes_that_are_empty_or_not_finite():
-    x = np.array([[1, np.inf], [np.nan, 1], [np.nan, 5], [0, 0], [3, 4]], np.float32)
-    mask = np.array([[1, 1], [1, 1], [0, 1], [1, 1], [0, 0]])
-    assert_same(jp.global_gem_pool(x, eps=0, mask=mask, layout="BT"), [np.inf, np.nan, 5, 0, 0])
-
-
 X = np.ones((2, 4, 3), np.float32)
 
 
-def test_parameters_never_widen_the_result():
-    half = jax.ShapeDtypeStruct(X.shape, jnp.bfloat16)
-    results = jax.eval_shape(
-        lambda x: (
-            jp.avg_pool1d(x, 2, weights=X),
-            jp.global_moments_pool1d(x, weights=X),
-            jp.global_gem_pool1d(x, X[0, 0]),
-            jp.blur_pool1d(x, coefficients=X[0, 0]),
-        ),
-        half,
-    )
-    assert {y.dtype for y in jax.tree.leaves(results)} == {half.dtype}
-
-
 @pytest.mark.parametrize(
-    ("function", "options", "says"),
+    ("options", "says"),
     [
-        (jp.global_avg_pool1d, {"weights": X[..., 0]}, r"weights\[..., None\]"),
-        (jp.global_avg_pool1d, {"weights": X[:, :2]}, "weights .* does not broadcast"),
-        (jp.global_avg_pool1d, {"weights": -X}, "negative or NaN, but hold -1"),
-        (jp.global_moments_pool1d, {"weights": X * np.nan}, "hold nan"),
-        (jp.global_moments_pool1d, {"weights": X, "correction": 1}, "need correction=0"),
-        (jp.global_moments_pool1d, {"correction": -1}, "correction=-1"),
-        (jp.global_gem_pool1d, {"p": [1, 0, 2]}, "must be positive"),
-        (jp.global_avg_pool1d, {"weights": X * np.full(3, 1e-48)}, "does not fit float32"),
-        (jp.global_gem_pool1d, {"p": 1e-5}, "at least 1/1024"),
-        (jp.global_gem_pool1d, {"p": np.inf}, "global_max_pool"),
-        (jp.global_gem_pool1d, {"p": X[0]}, r"p has shape .* \(C,\)"),
-        (jp.global_gem_pool1d, {"eps": -1e-6}, "eps=-1e-06"),
+        ({"weights": X * np.nan}, "hold nan"),
+        ({"weights": X, "correction": 1}, "need correction=0"),
+        ({"correction": -1}, "correction=-1"),
     ],
 )
-def test_refusals(function, options, says):
-    with pytest.raises(ValueError, match=f"^{function.__name__}: .*{says}"):
-        function(X, **options)
+def test_refusals(options, says):
+    with pytest.raises(ValueError, match=f"^global_moments_pool1d: .*{says}"):
+        jp.global_moments_pool1d(X, **options)

@@ -97,3 +97,18 @@ def test_unpooling_drops_indices_that_would_wrap_around(dtype):
     indices = np.array([[1], [far], [limits.max], [limits.min or 3]], dtype)
     result = jaxpool.max_unpool1d(np.arange(1.0, 5.0)[:, None], indices, output_size=3)
     assert result.ravel().tolist() == [0, 1, 0]
+
+
+def test_parameters_never_widen_the_result():
+    wide = np.ones((2, 4, 3), np.float32)
+    half = jax.ShapeDtypeStruct(wide.shape, jnp.bfloat16)
+    results = jax.eval_shape(
+        lambda x: (
+            jaxpool.avg_pool1d(x, 2, weights=wide),
+            jaxpool.global_moments_pool1d(x, weights=wide),
+            jaxpool.global_gem_pool1d(x, wide[0, 0]),
+            jaxpool.blur_pool1d(x, coefficients=wide[0, 0]),
+        ),
+        half,
+    )
+    assert {y.dtype for y in jax.tree.leaves(results)} == {half.dtype}

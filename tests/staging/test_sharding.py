@@ -279,7 +279,7 @@ def test_kernels_serve_shard_map_but_not_a_partitioned_program(native):
 def test_memory_on_each_device_is_what_the_manual_says():
     from examples import sharded_volume
 
-    manual = (Path(__file__).parents[1] / "docs" / "sharding.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "sharding.md").read_text("utf-8")
     *_, two, four, eight = map(int, re.findall(r"\d+", re.search("MiB on each.*", manual)[0]))
     for count, promised in {2: two, 4: four, 8: eight}.items():
         used = sharded_volume.bytes_per_device((1, 128, 128, 128, 4), count)

@@ -1,7 +1,7 @@
 """Records torchvision's `roi_align` and `roi_pool` in `torchvision_boxes.npz`.
 
 torchvision does not load beside the PyTorch that the other tests use, so run this in an environment
-of its own, as `python tests/regions/make_torchvision_boxes.py`. The file holds the input `x`, the
+of its own, as `python tests/data/make_torchvision_boxes.py`. The file holds the input `x`, the
 `rois` in torchvision's `(K, 5)` form, the cotangent `g`, the cases as JSON, and torchvision's
 version. Case `i` has the result `y{i}` and the gradient `dx{i}`. Arrays are channels first.
 """
