@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Runs each C++ harness (tests/*/harness.cc) on every instruction set, in two builds:
+# Runs each C++ harness (tests/csrc/*.cc) on every instruction set, in two builds:
 #
 #   sanitizers   Clang, with AddressSanitizer and UBSan (Debian's clang and libclang-rt-dev)
 #   arm          GCC for 64-bit Arm, under emulation (Debian's g++-aarch64-linux-gnu and qemu-user)
 #
-# Usage: tests/native/check.sh [BUILD [TRIALS [FIRST_SEED]]]
+# Usage: tests/csrc/check.sh [BUILD [TRIALS [FIRST_SEED]]]
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -40,18 +40,18 @@ check() {
       echo "$source"
     fi
   done >"$out/sources"
-  ls "$out/together.cc" tests/*/harness.cc >>"$out/sources"
+  ls "$out/together.cc" tests/csrc/*.cc >>"$out/sources"
   while read -r source; do
     printf '%s\0' "$source" -o "$out/${source//\//_}.o"
   done <"$out/sources" | xargs -0 -n 3 -P 2 "${compile[@]}" -c
 
   # The pooling kernels have the most cases, so they get more trials, shared between two runs.
   local harness
-  for harness in tests/*/harness.cc; do
-    folder=$(basename "$(dirname "$harness")")
+  for harness in tests/csrc/*.cc; do
+    folder=$(basename "$harness" .cc)
     "${compile[@]}" "$out"/csrc_*.o "$out"/*_together.cc.o "$out/${harness//\//_}.o" -o "$out/$folder"
     printf '%s\0' "$out/$folder" "$first_seed" "$trials"
-    if [[ $folder == native && $trials -gt 1 ]]; then
+    if [[ $folder == windows && $trials -gt 1 ]]; then
       printf '%s\0' "$out/$folder" "$((first_seed + trials))" "$trials"
     fi
   done | xargs -0 -n 3 -P 2 env "${emulate[@]}"
