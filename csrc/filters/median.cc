@@ -3,14 +3,13 @@
 #include <cstdlib>
 #include <utility>
 
-#include "filters/kernels.h"
-#include "filters/pieces.h"
-#include "simd/instruction_set.h"
+#include "filters/call.h"
+#include "filters/loops.h"
+#include "runtime/pieces.h"
 
 namespace jaxpool::filters {
 namespace {
 
-constexpr Index kMostCells = 65535;
 // Above this many cells, counting is faster than sorting.
 constexpr Index kSortedCells = 256;
 constexpr Index kPieceElements = 32 << 10;
@@ -95,8 +94,7 @@ template <class Keys>
 void median_of(const Call& call, const Piece& piece, const std::vector<Comparison>& comparisons) {
   using T = typename Keys::Stored;
   const T* x = static_cast<const T*>(call.operands[0].data);
-  const auto* mask =
-      call.operands.size() > 1 ? static_cast<const std::uint8_t*>(call.operands[1].data) : nullptr;
+  const auto* mask = call.mask ? static_cast<const std::uint8_t*>(call.mask->data) : nullptr;
   std::int32_t* keys = scratch<std::int32_t>(0, piece.elements());
   bool any_absent = mask != nullptr;
   piece.for_each_stretch([=, &any_absent](Index at, Index from, Index count) {
@@ -160,25 +158,12 @@ auto median_for(Type type) {
 
 }  // namespace
 
-void median(const Call& call, Mode mode, const Threads& threads) {
-  for (std::size_t arrays : {call.operands.size(), call.results.size()}) {
-    require(arrays == 1 || arrays == 2, "a median has one or two operands, and results");
-  }
-  Index cells = 1;
-  for (const Axis& axis : call.axes) {
-    require(0 < axis.kernel && axis.kernel <= kMostCells / cells, "a median's window is too large");
-    cells *= axis.kernel;
-  }
+void median(const Call& call, const Threads& threads) {
   const Array& x = call.operands[0];
-  require_array(call, x, x.type, false);
-  require_array(call, call.results[0], x.type, true);
-  if (call.operands.size() > 1) require_array(call, call.operands[1], Type::kUint8, false);
-  if (call.results.size() > 1) {
-    require_array(call, call.results[1], cells <= UINT8_MAX ? Type::kUint8 : Type::kUint16, true);
-  }
+  const Index cells = call.cells();
   const auto median_of_piece = median_for(x.type);
   const std::vector<Comparison> comparisons = comparisons_for(cells <= kSortedCells ? cells : 1);
-  const Pieces pieces(call, x, mode, kPieceElements, 8.0 * double(cells));
+  const Pieces pieces(call, x, kPieceElements, 8.0 * double(cells));
   pieces.forward(threads, [&](const Piece& piece) { median_of_piece(call, piece, comparisons); });
 }
 

@@ -1,8 +1,8 @@
 // The moments of whole planes, in one pass and without a copy.
 #include <cmath>
 
-#include "filters/kernels.h"
-#include "filters/pieces.h"
+#include "filters/call.h"
+#include "filters/loops.h"
 
 namespace jaxpool::filters {
 namespace {
@@ -60,8 +60,8 @@ class Planes {
 
 }  // namespace
 
-void plane_moments(const Call& call, double correction, const Threads& threads) {
-  const Planes planes(call.operands[0], correction);
+void plane_moments(const Call& call, const Threads& threads) {
+  const Planes planes(call.operands[0], call.correction);
   planes.for_each_item(threads, [&](Index item, const float*, double* means, double* spreads) {
     float* mean = static_cast<float*>(call.results[0].data) + item * planes.channels;
     float* variance = static_cast<float*>(call.results[1].data) + item * planes.channels;
@@ -72,8 +72,8 @@ void plane_moments(const Call& call, double correction, const Threads& threads) 
   });
 }
 
-void plane_moment_gradient(const Call& call, double correction, const Threads& threads) {
-  const Planes planes(call.operands[2], correction);
+void plane_moment_gradient(const Call& call, const Threads& threads) {
+  const Planes planes(call.operands[2], call.correction);
   const Index channels = planes.channels, size = planes.cells * channels, width = planes.width;
   planes.for_each_item(threads, [&](Index item, const float* x, double* offsets, double* slopes) {
     const float* of_mean = static_cast<const float*>(call.operands[0].data) + item * channels;

@@ -2,8 +2,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "filters/kernels.h"
-#include "filters/pieces.h"
+#include "filters/call.h"
+#include "filters/loops.h"
+#include "runtime/pieces.h"
 
 namespace jaxpool::filters {
 namespace {
@@ -188,7 +189,7 @@ const double* window_sums(const Piece& piece, const float* dense, Summer<float, 
 // How many cells each window along one axis has.
 std::vector<double> counts_along(const Piece& piece, int a) {
   const Axis& whole = piece.whole[a];
-  const bool padded = piece.mode != Mode::kNone;
+  const bool padded = whole.mode != Mode::kNone;
   const Range within = {padded ? -whole.low : 0, whole.size + (padded ? whole.high : 0)};
   const Index first = (piece.starts[a] + whole.low) / whole.stride;
   std::vector<double> counts(piece.axes[a].out);
@@ -229,39 +230,17 @@ void with_totals(const Piece& piece, const Array& x, const Array* mask, double c
   }
 }
 
-// Checks the operands from `first` on, which are `x` and any mask, and gives the mask.
-const Array* checked_mask(const Call& call, std::size_t first) {
-  const std::size_t count = call.operands.size();
-  require(count == first + 1 || count == first + 2, "moments take an input and an optional mask");
-  require_array(call, call.operands[first], Type::kFloat32, false);
-  if (count == first + 1) return nullptr;
-  require_array(call, call.operands.back(), Type::kUint8, false);
-  return &call.operands.back();
-}
-
-bool is_one_plane(const Call& call) {
-  const std::vector<Index>& shape = call.operands[0].shape;
-  const auto whole = [](const Axis& axis) { return axis.is_whole() && axis.size > 0; };
-  return shape.front() > 0 && shape.back() > 0 && std::all_of(call.axes, call.axes + kRank, whole);
-}
-
 float* floats(const Array& array, const Piece& piece) {
   return static_cast<float*>(array.data) + piece.first_result;
 }
 
 }  // namespace
 
-void blur(const Call& call, Mode mode, bool backward, const Threads& threads) {
-  require(call.operands.size() == 2 && call.results.size() == 1, "a blur has two operands");
+void blur(const Call& call, const Threads& threads) {
+  const bool backward = call.operation == Operation::kBlurTranspose;
   const Array &x = call.operands[0], &table = call.operands[1], &y = call.results[0];
-  require_array(call, x, Type::kFloat32, backward);
-  require_array(call, y, Type::kFloat32, !backward);
-  require(table.type == Type::kFloat32 && table.shape.size() == 2, "coefficients are a matrix");
   const Index rows = table.shape[0], columns = table.shape[1];
-  const Pieces pieces(call, backward ? y : x, mode, kBlurElements, 12, true, rows == 1);
-  require(rows == 1 || rows == x.shape[0], "coefficients have one row, or one for each item");
-  require(columns == call.axes[0].kernel + call.axes[1].kernel + call.axes[2].kernel,
-          "there is one coefficient for each tap of each axis");
+  const Pieces pieces(call, backward ? y : x, kBlurElements, 12, true, rows == 1);
 
   // The coefficients of an axis. The first pass also takes those of the axes that have none.
   const auto weights_of = [&](const Piece& piece, int a) {
@@ -297,42 +276,37 @@ void blur(const Call& call, Mode mode, bool backward, const Threads& threads) {
   });
 }
 
-void moments(const Call& call, Mode mode, double correction, const Threads& threads) {
-  const Array* mask = checked_mask(call, 0);
-  require(call.results.size() == 2, "moments have two results");
-  for (const Array& result : call.results) require_array(call, result, Type::kFloat32, true);
-  if (!mask && is_one_plane(call)) return plane_moments(call, correction, threads);
+void moments(const Call& call, const Threads& threads) {
+  const Array* mask = call.mask ? &*call.mask : nullptr;
   const Kernels& kernels = chosen_kernels();
-  const Pieces pieces(call, call.operands[0], mode, kMomentElements, 32);
+  const Pieces pieces(call, call.operands[0], kMomentElements, 32);
   pieces.forward(threads, [&](const Piece& piece) {
     float *mean = floats(call.results[0], piece), *variance = floats(call.results[1], piece);
     const double* squares = nullptr;
-    with_totals(piece, call.operands[0], mask, correction, [&](const Totals& totals, Index at) {
-      if (!squares) {
-        const float* dense = scratch<float>(kDense, piece.elements());
-        squares = window_sums(piece, dense, kernels.add_squares, kSquares);
-      }
-      kernels.moments(totals, squares + at, mean + at, variance + at);
-    });
+    with_totals(piece, call.operands[0], mask, call.correction,
+                [&](const Totals& totals, Index at) {
+                  if (!squares) {
+                    const float* dense = scratch<float>(kDense, piece.elements());
+                    squares = window_sums(piece, dense, kernels.add_squares, kSquares);
+                  }
+                  kernels.moments(totals, squares + at, mean + at, variance + at);
+                });
   });
 }
 
-void moment_gradient(const Call& call, Mode mode, double correction, const Threads& threads) {
-  const Array* mask = checked_mask(call, 2);
-  require(call.results.size() == 1, "a gradient has one result");
-  require_array(call, call.results[0], Type::kFloat32, false);
-  for (int i : {0, 1}) require_array(call, call.operands[i], Type::kFloat32, true);
-  if (!mask && is_one_plane(call)) return plane_moment_gradient(call, correction, threads);
+void moment_gradient(const Call& call, const Threads& threads) {
+  const Array* mask = call.mask ? &*call.mask : nullptr;
   const Kernels& kernels = chosen_kernels();
-  const Pieces pieces(call, call.results[0], mode, kMomentElements, 64);
+  const Pieces pieces(call, call.results[0], kMomentElements, 64);
   pieces.backward(threads, static_cast<float*>(call.results[0].data), [&](const Piece& piece) {
     const float* of_mean = floats(call.operands[0], piece);
     const float* of_variance = floats(call.operands[1], piece);
     double* slopes = scratch<double>(kSquares, piece.results());
     double* offsets = scratch<double>(kOffsets, piece.results());
-    with_totals(piece, call.operands[2], mask, correction, [&](const Totals& totals, Index at) {
-      kernels.moment_lines(totals, of_mean + at, of_variance + at, slopes + at, offsets + at);
-    });
+    with_totals(
+        piece, call.operands[2], mask, call.correction, [&](const Totals& totals, Index at) {
+          kernels.moment_lines(totals, of_mean + at, of_variance + at, slopes + at, offsets + at);
+        });
     const auto none = [](int) { return std::vector<float>(); };
     // The sums have been used, so their buffer is free. That of the slopes is free after them.
     slopes = spread<double>(piece, slopes, kSums, kernels.add_doubles, none);

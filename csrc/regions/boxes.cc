@@ -1,10 +1,8 @@
 // Shares the boxes of a call among tasks. Every element of a result belongs to one task, and is
 // added up in the order of boxes, bins and cells, so the number of threads does not change it.
-#include <memory>
-
 #include "regions/bins.h"
 #include "regions/groups.h"
-#include "simd/instruction_set.h"
+#include "runtime/buffer.h"
 
 namespace jaxpool::regions {
 namespace {
@@ -34,7 +32,7 @@ Index image_of(const Call& call, Index box) {
 
 void pool_channels_last(const Call& call, const Threads& threads) {
   const Sizes n(call);
-  const Kernels kernels = kernels_for(call);
+  const Loops kernels = chosen_kernels().loops_for(call);
   // Boxes that lie near each other are pooled in a row, while their cells are in the cache.
   std::vector<std::pair<Index, Index>> order(n.examples * n.boxes);
   const Bins all(call);
@@ -60,7 +58,7 @@ void spread_channels_last(const Call& call, const Threads& threads) {
   constexpr Index kBandBytes = 1 << 20, kMostBands = 256;
   const Sizes n(call);
   const Groups groups(call.operands[2], n.images, threads);
-  const Kernels kernels = kernels_for(call);
+  const Loops kernels = chosen_kernels().loops_for(call);
   const Index planes = n.examples * n.images, line = n.cells / n.height * n.channels;
   const Index for_threads = ceil_div(planes * n.height, 2 * std::max<Index>(threads.count, 1));
   const Index for_cache = ceil_div(kBandBytes, line * sizeof(float));
@@ -88,30 +86,12 @@ void spread_channels_last(const Call& call, const Threads& threads) {
   });
 }
 
-// Memory for floats that is aligned for vectors, and not cleared.
-class Scratch {
- public:
-  explicit Scratch(Index count)
-      : lines_(new Line[ceil_div(count * sizeof(float), kWidestVectorBytes)]) {}
-
-  template <class T = float>
-  T* data() const {
-    return reinterpret_cast<T*>(lines_.get());
-  }
-
- private:
-  struct alignas(kWidestVectorBytes) Line {
-    std::byte bytes[kWidestVectorBytes];
-  };
-  std::unique_ptr<Line[]> lines_;
-};
-
 // A task takes a few channels of one image, and works on a copy of them with channels last.
 void run_channels_first(const Call& call, const Threads& threads) {
   constexpr Index kChannels = kWidestVectorBytes / sizeof(float);
   const Sizes n(call);
   const Groups groups(call.operands[2], n.images, threads);
-  const Kernels kernels = kernels_for(call);
+  const Loops kernels = chosen_kernels().loops_for(call);
   const Rows whole = rows_of(call);
   const Index parts = ceil_div(n.channels, kChannels), line = n.cells / n.height;
   for (Index box = 0, size = n.channels * n.bins; box < n.examples * n.boxes; ++box) {
@@ -133,20 +113,22 @@ void run_channels_first(const Call& call, const Threads& threads) {
       band = {std::min(band.begin, reach.begin), std::max(band.end, reach.end)};
     }
     const Index skipped = band.begin * line, cells = std::max<Index>(band.size(), 0) * line;
-    const Scratch x(cells * width), y(n.bins * width), winners(whole.winners ? n.bins * width : 0);
-    const Rows rows{
-        x.data(), cells, -image * n.cells - skipped, y.data(), winners.data<std::int32_t>(), width};
+    Buffer memory[3];
+    float *const x = memory[0].hold<float>(cells * width), *const y = memory[1].hold<float>(n.bins *
+                                                                                            width);
+    auto* const winners = memory[2].hold<std::int32_t>(whole.winners ? n.bins * width : 0);
+    const Rows rows{x, cells, -image * n.cells - skipped, y, winners, width};
     const Matrix planes{whole.x, (plane * n.channels + first) * n.cells + skipped, n.cells};
 
     if (call.backward()) {
-      std::fill_n(x.data(), cells * width, 0.f);
+      std::fill_n(x, cells * width, 0.f);
     } else if (cells > 0) {
-      kernels.transpose_x(planes, {x.data(), 0, width}, width, cells);
+      kernels.transpose_x(planes, {x, 0, width}, width, cells);
     }
     for (Index i = 0; i < members.size; ++i) {
       const Index box = example * n.boxes + members.at[i];
       const Index offset = (box * n.channels + first) * n.bins;
-      const Matrix values{whole.y, offset, n.bins}, copy{y.data(), 0, width};
+      const Matrix values{whole.y, offset, n.bins}, copy{y, 0, width};
       if (call.backward()) kernels.transpose(values, copy, width, n.bins);
       bins.each(box, image, band,
                 [&](const List& list, Index at) { kernels.list(rows, list, at); });
@@ -154,7 +136,7 @@ void run_channels_first(const Call& call, const Threads& threads) {
       if (!whole.winners) continue;
       kernels.transpose({rows.winners, 0, width}, {whole.winners, offset, n.bins}, n.bins, width);
     }
-    if (call.backward()) kernels.transpose({x.data(), 0, width}, planes, cells, width);
+    if (call.backward()) kernels.transpose({x, 0, width}, planes, cells, width);
   });
 }
 

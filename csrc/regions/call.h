@@ -1,9 +1,10 @@
-// One call of a kernel for boxes or segments, in terms that owe nothing to XLA.
+// The engine for boxes and segments.
 #pragma once
 
-#include <vector>
+#include <algorithm>
+#include <numeric>
 
-#include "../call.h"
+#include "runtime/request.h"
 
 namespace jaxpool::regions {
 

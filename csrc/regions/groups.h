@@ -48,10 +48,7 @@ class Groups {
 
 // The size of a call's data, for `useful_threads`.
 inline double data_bytes(const Call& call) {
-  const auto count = [](const Array& array) {
-    return std::accumulate(array.shape.begin(), array.shape.end(), 1.0, std::multiplies<>());
-  };
-  return sizeof(float) * (count(call.x()) + count(call.y()));
+  return sizeof(float) * double(call.x().elements() + call.y().elements());
 }
 
 // Calls `task` on consecutive ranges that cover 0 to `count`, several for each thread.
@@ -61,9 +58,8 @@ void share_ranges(const Call& call, const Threads& threads, Index count, const T
   const Index useful = useful_threads(data_bytes(call));
   const Index length =
       ceil_div(count, kRangesPerThread * std::clamp<Index>(threads.count, 1, useful));
-  share_tasks(threads, useful, ceil_div(count, length), [&](Index i) {
-    task(Range{i * length, std::min((i + 1) * length, count)});
-  });
+  share_tasks(threads, useful, ceil_div(count, length),
+              [&](Index i) { task(Range{i * length, std::min((i + 1) * length, count)}); });
 }
 
 }  // namespace jaxpool::regions

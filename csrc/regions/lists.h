@@ -2,6 +2,7 @@
 #pragma once
 
 #include "regions/call.h"
+#include "runtime/instruction_set.h"
 
 namespace jaxpool::regions {
 
@@ -47,7 +48,8 @@ struct Matrix {
   Index stride;
 };
 
-struct Kernels {
+// The kernels for one call.
+struct Loops {
   // Pools a list into one row of y, or for kBoxSpread adds that row to the list's cells.
   void (*list)(const Rows& rows, const List& list, Index row);
   // Both write the transpose of a matrix of `height` by `width`. The first reads the type of x and
@@ -56,19 +58,11 @@ struct Kernels {
   void (*transpose)(Matrix from, Matrix to, Index height, Index width);
 };
 
-// With channels first, `list` reads the float32 that `transpose_x` gave.
-Kernels kernels_for(const Call& call);
+struct Kernels {
+  // With channels first, `list` reads the float32 that `transpose_x` gave.
+  Loops (*loops_for)(const Call& call);
+};
+
+JAXPOOL_KERNELS_FOR_EACH_SET
 
 }  // namespace jaxpool::regions
-
-namespace jaxpool::avx512 {
-regions::Kernels region_kernels(const regions::Call& call);
-}
-
-namespace jaxpool::avx2 {
-regions::Kernels region_kernels(const regions::Call& call);
-}
-
-namespace jaxpool::baseline {
-regions::Kernels region_kernels(const regions::Call& call);
-}

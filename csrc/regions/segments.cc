@@ -9,7 +9,7 @@ void run_segments(const Call& call, const Threads& threads) {
   const Index examples = call.x().shape[0], cells = call.x().shape[1];
   const Index segments = call.y().shape[1];
   const Groups groups(call.operands[1], segments, threads);
-  const Kernels kernels = kernels_for(call);
+  const Loops kernels = chosen_kernels().loops_for(call);
   share_ranges(call, threads, examples * segments, [&](Range range) {
     Rows rows = rows_of(call);
     for (Index row = range.begin; row < range.end; ++row) {

@@ -1,16 +1,17 @@
 // Compiles a header of vector kernels for one instruction set. A source file uses it like this:
 //
-//   #include "tile.h"                                 // Whatever else the kernels need.
-//   #define JAXPOOL_AVX2                              // Or JAXPOOL_AVX512, or neither.
-//   #define JAXPOOL_KERNELS "kernels/operations.h"
+//   #include "windows/stage.h"  // Whatever else the kernels need.
+//   #define JAXPOOL_AVX2        // Or JAXPOOL_AVX512, or neither.
+//   #define JAXPOOL_ENGINE windows
+//   #define JAXPOOL_KERNELS "windows/kernels/table.h"
 //   #include "simd/compile.h"
 //
-// The kernels go in `namespace jaxpool::JAXPOOL_ISA`, which is `jaxpool::avx2` here, and
-// `jaxpool::baseline` if no instruction set is named. They must
-// include only "simd/vectors.h" and each other, because everything that they include is compiled
-// for the instruction set too. If that were an inline function which other files share, the linker
-// could pick this copy for a processor that cannot run it. For the same reason a pragma sets the
-// target, and not a compiler flag.
+// The kernels go in `namespace jaxpool::windows::JAXPOOL_ISA`, whose last part is `avx2` here, and
+// `baseline` if no instruction set is named. They see the vectors of the same set. They must
+// include only the headers of simd/ and each other, because everything that they include is
+// compiled for the instruction set too. If that were an inline function which other files share,
+// the linker could pick this copy for a processor that cannot run it. For the same reason a pragma
+// sets the target, and not a compiler flag.
 #include "simd/prelude.h"
 
 #if defined(JAXPOOL_AVX512)
@@ -22,6 +23,11 @@
 #else
 #define JAXPOOL_ISA baseline
 #endif
+
+namespace jaxpool::JAXPOOL_ISA {}
+namespace jaxpool::JAXPOOL_ENGINE::JAXPOOL_ISA {
+using namespace jaxpool::JAXPOOL_ISA;
+}
 
 #define JAXPOOL_PRAGMA_TEXT(...) _Pragma(#__VA_ARGS__)
 #define JAXPOOL_PRAGMA(...) JAXPOOL_PRAGMA_TEXT(__VA_ARGS__)

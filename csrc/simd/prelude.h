@@ -16,8 +16,8 @@
 #define JAXPOOL_NEON
 #endif
 
-#include "geometry.h"
-#include "simd/instruction_set.h"
+#include "runtime/index.h"
+#include "runtime/instruction_set.h"
 
 // Small arrays of vectors stay in registers only if everything that indexes them is unrolled.
 #if defined(__OPTIMIZE__)

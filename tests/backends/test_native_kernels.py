@@ -364,11 +364,17 @@ def test_calls_from_many_threads_do_not_disturb_each_other():
 
 
 def call_handler(
-    x=(1, 1, 1, 4, 1), y=(1, 1, 1, 2, 1), dtype=np.float32, width=None, mask=None, **changes
+    x=(1, 1, 1, 4, 1),
+    y=(1, 1, 1, 2, 1),
+    dtype=np.float32,
+    width=None,
+    mask=None,
+    values=1,
+    **changes,
 ):
     """A valid sum over pairs, but for the changes."""
     unit = [0, 1, 1, 1, 1, 1, 0, 0]
-    operands = [np.ones(x, dtype), *([] if mask is None else [mask])]
+    operands = [np.resize(np.array(values, dtype), x), *([] if mask is None else [mask])]
     shapes = [*(operand.shape for operand in operands), y]
     attributes = kernels.attributes(WindowSum(Window([], channels_last=True))) | {
         "axes": np.int64([*unit, *unit, *(width or [0, 4, 2, 2, 2, 1, 0, 0])]),
@@ -381,6 +387,15 @@ def call_handler(
 @pytest.mark.quick
 def test_handler_accepts_the_call_that_the_next_test_spoils():
     assert call_handler().ravel().tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("modes", "expected"), [("symmetric", [6, 14]), ("zeros,none,circular", [10, 10])]
+)
+def test_handler_takes_one_padding_mode_or_one_for_each_axis(modes, expected):
+    width = [0, 4, 2, 4, 4, 1, 2, 2]
+    result = call_handler(width=width, padding_mode=modes, values=[1, 2, 3, 4])
+    assert result.ravel().tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -408,6 +423,11 @@ def test_handler_accepts_the_call_that_the_next_test_spoils():
         ({"mask": np.ones((1, 1, 1, 4, 2), bool)}, "one channel, or all"),
         ({"mask": np.ones((1, 1, 1, 2, 1), bool), "operation": "place_transpose"}, "indices must"),
         ({"divisor_kind": "unmasked real"}, "only a masked sum"),
+        ({"masked": True}, "number of operands"),
+        ({"mask": np.ones((1, 1, 1, 4, 1), bool), "masked": False}, "number of operands"),
+        ({"padding_mode": "mirror"}, "unknown padding mode"),
+        ({"padding_mode": "zeros,reflect"}, "one padding mode, or three"),
+        ({"order": np.int64(1)}, "Wrong attribute type"),
         ({"order": "middle"}, "unknown order"),
         ({"operation": "median"}, "unknown operation"),
         ({"operation": "put"}, "number of operands"),

@@ -29,18 +29,16 @@ check() {
   compile+=("${flags[@]}")
   echo "== $build ($SECONDS s)"
 
-  # The files that need XLA's headers are left out. Those at the top of csrc are compiled as one
+  # The one file that needs XLA's headers is left out. The rest of each folder is compiled as one
   # unit, which reads the standard headers only once.
   local out=$objects/$build folder source
   mkdir "$out"
-  for source in $(find csrc -name '*.cc' | sort | xargs grep -L -E '#include "(xla/|(../)?ffi\.h)'); do
-    if [[ $(dirname "$source") == csrc ]]; then
-      echo "#include \"$root/$source\"" >>"$out/together.cc"
-    else
-      echo "$source"
-    fi
-  done >"$out/sources"
-  ls "$out/together.cc" tests/csrc/*.cc >>"$out/sources"
+  for folder in runtime windows filters regions; do
+    for source in "csrc/$folder"/*.cc; do
+      [[ $source == */ffi.cc ]] || echo "#include \"$root/$source\""
+    done >"$out/${folder}_together.cc"
+  done
+  ls csrc/*/kernels/*.cc "$out"/*_together.cc tests/csrc/*.cc >"$out/sources"
   while read -r source; do
     printf '%s\0' "$source" -o "$out/${source//\//_}.o"
   done <"$out/sources" | xargs -0 -n 3 -P 2 "${compile[@]}" -c

@@ -11,13 +11,15 @@
 #include <stdexcept>
 #include <thread>
 
-#include "filters/filters.h"
-#include "simd/instruction_set.h"
+#include "filters/call.h"
+#include "runtime/instruction_set.h"
+#include "windows/call.h"
 
 namespace {
 
 using namespace jaxpool;
-using filters::Mode;
+using filters::Call;
+using filters::Operation;
 using Floats = std::vector<float>;
 
 // A tap that takes part: its number, the element that it reads (-1 for a zero), and its weight.
@@ -29,7 +31,6 @@ struct Tap {
 struct Trial {
   std::mt19937 random;
   Call call;
-  Mode mode;
   Index items, channels;
   Floats x, g, coefficients;
   std::vector<std::uint8_t> mask;
@@ -57,17 +58,23 @@ struct Trial {
 
   // Folds a position into the axis one step at a time. -1 is a zero, and -2 nothing.
   Index cell(const Axis& axis, Index at) const {
+    const Mode mode = axis.mode;
     if (0 <= at && at < axis.size) return at;
     if (mode == Mode::kNone || at >= axis.size + axis.high) return -2;
     if (mode == Mode::kZeros) return -1;
-    if (mode == Mode::kCircular) return cell(axis, at < 0 ? at + axis.size : at - axis.size);
     if (mode == Mode::kReplicate || axis.size == 1) return at < 0 ? 0 : axis.size - 1;
-    const Index mirrored = at < 0 ? -at : 2 * (axis.size - 1) - at;
-    return cell(axis, mirrored < axis.size ? mirrored : 2 * (axis.size - 1) - mirrored);
+    const Index border = mode == Mode::kSymmetric;
+    while (at < 0 || at >= axis.size) {
+      if (mode == Mode::kCircular) {
+        at += at < 0 ? axis.size : -axis.size;
+      } else {
+        at = at < 0 ? -at - border : 2 * (axis.size - 1) + border - at;
+      }
+    }
+    return at;
   }
 
   Trial(int seed, bool needs_mode) : random(seed) {
-    mode = Mode(between(needs_mode, 4));
     items = between(1, 3);
     channels = std::vector<Index>{1, 1, 3, 17}[between(0, 3)];
     const Index rank = between(1, 3);
@@ -84,6 +91,7 @@ struct Trial {
       if (is_long && a == kRank - rank) {
         items = 1, channels = 17, axis.stride = 9, axis.size += rank == 1 ? 4500 : 200;
       }
+      axis.mode = Mode(between(needs_mode, 5));
       if (is_whole) axis = {false, axis.size, 1, axis.size};
       const Index room = axis.low + axis.size + axis.high - axis.span();
       axis.out = room / axis.stride + 1;
@@ -123,9 +131,9 @@ struct Trial {
 
   double value(const Tap& tap) const { return tap.element < 0 ? 0 : x[tap.element]; }
 
-  Call with(std::vector<Array> operands, std::vector<Array> results) {
-    if (!mask.empty()) operands.push_back(array(Type::kUint8, mask, false));
-    call.operands = operands, call.results = results;
+  Call with(Operation operation, std::vector<Array> operands, std::vector<Array> results) {
+    if (!mask.empty()) call.mask = array(Type::kUint8, mask, false);
+    call.operation = operation, call.operands = operands, call.results = results;
     return call;
   }
   Array cells(Floats& values) const { return array(Type::kFloat32, values, false); }
@@ -147,12 +155,15 @@ void check_linear(Trial t, const Threads& threads, bool blurs) {
   Floats y(t.g.size(), NAN), gradient(t.x.size(), NAN);
   if (blurs) {
     const Array table = {Type::kFloat32, t.coefficients.data(), {1, Index(t.coefficients.size())}};
-    filters::blur(t.with({t.cells(t.x), table}, {t.pooled(y)}), t.mode, false, threads);
-    filters::blur(t.with({t.pooled(t.g), table}, {t.cells(gradient)}), t.mode, true, threads);
+    run(t.with(Operation::kBlur, {t.cells(t.x), table}, {t.pooled(y)}), threads);
+    run(t.with(Operation::kBlurTranspose, {t.pooled(t.g), table}, {t.cells(gradient)}), threads);
   } else {
-    filters::pool_padded(t.with({t.cells(t.x)}, {t.pooled(y)}), t.mode, threads);
-    t.call.operation = Operation::kWindowSpread;
-    filters::pool_padded(t.with({t.pooled(t.g)}, {t.cells(gradient)}), t.mode, threads);
+    windows::Call sum;
+    static_cast<Windowed&>(sum) = t.with({}, {t.cells(t.x)}, {t.pooled(y)});
+    run(sum, threads);
+    static_cast<Windowed&>(sum) = t.with({}, {t.pooled(t.g)}, {t.cells(gradient)});
+    sum.operation = windows::Operation::kWindowSpread;
+    run(sum, threads);
   }
   std::vector<double> sums(y.size()), spread(gradient.size());
   for (std::size_t i = 0; i < y.size(); ++i) {
@@ -172,7 +183,7 @@ void check_median(Trial t, const Threads& threads) {
   std::vector<std::uint16_t> large(y.size());
   const Array winners =
       narrow ? t.array(Type::kUint8, small, true) : t.array(Type::kUint16, large, true);
-  filters::median(t.with({t.cells(t.x)}, {t.pooled(y), winners}), t.mode, threads);
+  run(t.with(Operation::kWindowMedian, {t.cells(t.x)}, {t.pooled(y), winners}), threads);
   for (std::size_t i = 0; i < y.size(); ++i) {
     std::vector<double> values;
     for (const Tap& tap : t.windows[i]) values.push_back(t.value(tap));
@@ -188,14 +199,14 @@ void check_median(Trial t, const Threads& threads) {
 }
 
 void check_moments(Trial t, const Threads& threads) {
-  const double correction = double(t.between(0, 1));
+  const double correction = t.call.correction = double(t.between(0, 1));
   Floats means(t.g.size(), NAN), variances = means, gradient(t.x.size(), NAN);
   Floats of_mean = t.integers(Index(t.g.size()));
-  filters::moments(t.with({t.cells(t.x)}, {t.pooled(means), t.pooled(variances)}), t.mode,
-                   correction, threads);
-  filters::moment_gradient(
-      t.with({t.pooled(of_mean), t.pooled(t.g), t.cells(t.x)}, {t.cells(gradient)}), t.mode,
-      correction, threads);
+  run(t.with(Operation::kWindowMoments, {t.cells(t.x)}, {t.pooled(means), t.pooled(variances)}),
+      threads);
+  run(t.with(Operation::kMomentGradient, {t.pooled(of_mean), t.pooled(t.g), t.cells(t.x)},
+             {t.cells(gradient)}),
+      threads);
   std::vector<double> slopes(gradient.size());
   for (std::size_t i = 0; i < means.size(); ++i) {
     const double count = double(t.windows[i].size());
@@ -215,14 +226,15 @@ void check_moments(Trial t, const Threads& threads) {
   expect_all(gradient, slopes, "the gradient of moments");
 }
 
-// A result that is too small must be refused, and not written past its end.
+// An unknown operation must be refused, and so must a result that is too small.
 void check_refusal(Trial t) {
   Floats y(t.g.size());
-  const Array result = t.pooled(y);
-  ++t.call.axes[kWidth].out;
-  for (const auto kernel : {filters::median, filters::pool_padded}) {
+  const Call unknown = t.with(Operation(99), {t.cells(t.x)}, {t.pooled(y)});
+  Call too_small = t.with(Operation::kWindowMedian, {t.cells(t.x)}, {t.pooled(y)});
+  ++too_small.axes[kWidth].out;
+  for (const Call& call : {unknown, too_small}) {
     try {
-      kernel(t.with({t.cells(t.x)}, {result}), t.mode, {});
+      run(call, {});
     } catch (const std::invalid_argument&) {
       continue;
     }

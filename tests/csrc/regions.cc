@@ -11,10 +11,11 @@
 #include <limits>
 #include <memory>
 #include <random>
+#include <stdexcept>
 #include <thread>
 
 #include "regions/call.h"
-#include "simd/instruction_set.h"
+#include "runtime/instruction_set.h"
 
 namespace jaxpool::regions {
 namespace {
@@ -63,6 +64,7 @@ class Trial {
   // Returns what went wrong, or null.
   const char* fault() {
     const std::vector<std::uint32_t> expected = results(1);
+    if (!refuses_unknown_operation()) return "an unknown operation was run";
     for (const char* name : instruction_sets()) {
       use_instruction_set(name);
       if (results(between(1, 5)) != expected) return "the results differ between runs";
@@ -83,6 +85,15 @@ class Trial {
   }
 
  private:
+  bool refuses_unknown_operation() const try {
+    Call unknown = call_;
+    unknown.operation = Operation(99);
+    run(unknown, {});
+    return false;
+  } catch (const std::invalid_argument& error) {
+    return std::strcmp(error.what(), "unknown operation") == 0;
+  }
+
   Index between(Index low, Index high) { return low + Index(random_() % (high - low + 1)); }
 
   Array allocate(Type type, const Shape& shape) {

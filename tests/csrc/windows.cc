@@ -10,11 +10,13 @@
 #include <stdexcept>
 #include <thread>
 
-#include "call.h"
-#include "kernels/stage.h"
-#include "simd/instruction_set.h"
+#include "runtime/instruction_set.h"
+#include "windows/call.h"
+#include "windows/methods.h"
+#include "windows/stage.h"
 
 using namespace jaxpool;
+using namespace jaxpool::windows;
 
 namespace {
 
@@ -221,9 +223,9 @@ class Trial {
 
   void describe() const {
     std::printf(
-        "%s (%s): operation %d, type %d, %d operands, divisor kind %d, batch %d, channels %d\n",
-        instruction_set(), last_methods().c_str(), int(call.operation), int(type),
-        int(call.operands.size()), int(call.divisor.kind), int(batch), int(channels));
+        "%s (%s): operation %d, type %d, masked %d, divisor kind %d, batch %d, channels %d\n",
+        instruction_set(), jaxpool_last_methods(), int(call.operation), int(type), is_masked,
+        int(call.divisor.kind), int(batch), int(channels));
     for (const Axis& a : call.axes) {
       std::printf("  bins %d, size %d, out %d, kernel %d, stride %d, dilation %d, padding %d %d\n",
                   a.bins, int(a.size), int(a.out), int(a.kernel), int(a.stride), int(a.dilation),
@@ -328,7 +330,7 @@ class Trial {
     call.operands = {operand.array()};
     if (is(Operation::kPut) || is_indexed()) call.operands.push_back(winners.array());
     if (is(Operation::kQuantizedMean)) call.operands.push_back(zero_points.array());
-    if (is_masked) call.operands.push_back(mask.array());
+    if (is_masked) call.mask = mask.array();
   }
 
   Index no_winner() const { return Index(highest(winner_type)); }
@@ -481,7 +483,7 @@ class Trial {
     ++array.shape[between(0, 4)];
     if (is_masked && one_in(2)) {
       wrong = call;
-      ++wrong.operands.back().shape[between(1, 3)];
+      ++wrong.mask->shape[between(1, 3)];
     }
     return throws<std::invalid_argument>([&] { run(wrong, {}); });
   }
@@ -504,7 +506,7 @@ bool unknown_work_is_refused() {
   call.operands = {{Type::kFloat32, &x, {1, 1, 1, 1, 1}}};
   call.results = {{Type::kFloat32, &y, {1, 1, 1, 1, 1}}};
   call.operation = Operation(99);
-  const Kernels& kernels = baseline::kKernels;
+  const Kernels& kernels = windows::baseline::kKernels;
   const auto missing = throws<std::logic_error>;
   return throws<std::invalid_argument>([&] { run(call, {}); }) && y == 0 &&
          missing([&] { kernels.direct(Reduction(99), Input::kStates, Type::kFloat32); }) &&
@@ -530,7 +532,7 @@ int main(int count, char** arguments) {
       trial.describe();
       return 1;
     }
-    std::istringstream methods(last_methods());
+    std::istringstream methods(jaxpool_last_methods());
     for (std::string method; std::getline(methods >> std::ws, method, ',');) ++uses[method];
   }
   std::printf("%ld trials from seed %ld passed on", trials, first);

@@ -1,0 +1,109 @@
+#include "runtime/pieces.h"
+
+namespace jaxpool {
+namespace {
+
+Index reach(const Axis& axis, Index windows) { return (windows - 1) * axis.stride + axis.span(); }
+
+void require_sound(const Axis& axis) {
+  require(!axis.bins && reach(axis, axis.out) <= INT32_MAX, "the windows must slide within int32");
+  require((axis.out - 1) * axis.stride < axis.low + axis.size + axis.high,
+          "a window starts past the padding");
+}
+
+// In blocks, which compilers turn into vector instructions.
+void add(float* __restrict to, const float* __restrict from, Index count) {
+  constexpr int kBlock = 8;
+  for (; count >= kBlock; count -= kBlock, to += kBlock, from += kBlock) {
+    for (int i = 0; i < kBlock; ++i) to[i] += from[i];
+  }
+  for (Index i = 0; i < count; ++i) to[i] += from[i];
+}
+
+}  // namespace
+
+Pieces::Pieces(const Windowed& call, const Array& cells, Index elements, double work,
+               bool with_overhang, bool mixes_items)
+    : axes_(call.axes),
+      with_overhang_(with_overhang),
+      items_(cells.shape.front()),
+      channels_(cells.shape.back()) {
+  double dense = double(channels_);
+  for (const Axis& axis : call.axes) {
+    require_sound(axis);
+    dense *= double(reach(axis, axis.out));
+  }
+  if (!(dense < 0x1p40)) throw std::bad_alloc();
+  if (items_ == 0 || channels_ == 0) return;
+  while (banded_ < kWidth && axes_[banded_].out == 1) ++banded_;
+  const Axis& axis = axes_[banded_];
+  useful_threads_ = useful_threads(double(items_) * dense * work);
+
+  if (mixes_items) group_size_ = std::clamp<Index>(elements / Index(dense), 1, items_);
+  const Index rows = elements / (Index(dense) / reach(axis, axis.out));
+  // Neighbouring bands both copy what their windows share, so a band is at least a window long.
+  const Index windows =
+      std::max<Index>((rows - axis.span()) / axis.stride + 1, ceil_div(axis.span(), axis.stride));
+  band_size_ = ceil_div(axis.out, ceil_div(axis.out, windows));
+  groups_ = ceil_div(items_, group_size_);
+  bands_ = ceil_div(axis.out, band_size_);
+}
+
+Piece Pieces::piece(Index group, Index band) const {
+  Piece piece;
+  piece.items = {group * group_size_, std::min((group + 1) * group_size_, items_)};
+  piece.channels = channels_;
+  piece.whole = axes_;
+  piece.first_result = piece.items.begin;
+  for (int a = 0; a < kRank; ++a) {
+    const Axis& axis = axes_[a];
+    const Index first = a == banded_ ? band * band_size_ : 0;
+    const Index out = a == banded_ ? std::min(band_size_, axis.out - first) : axis.out;
+    piece.starts[a] = first * axis.stride - axis.low;
+    Index size = reach(axis, out);
+    if (!with_overhang_) size = std::min(size, axis.size + axis.high - piece.starts[a]);
+    piece.axes[a] = {false, size, out, axis.kernel, out > 1 ? axis.stride : 1, axis.dilation};
+    piece.first_result = piece.first_result * axis.out + first;
+  }
+  piece.first_result *= channels_;
+  return piece;
+}
+
+void Pieces::forward(const Threads& threads, const std::function<void(const Piece&)>& task) const {
+  share_tasks(
+      threads, useful_threads_, groups_ * bands_,
+      [&](Index i) { task(piece(i / bands_, i % bands_)); }, trim_scratch);
+}
+
+// The bands of an item add to the same cells, so one thread takes them all.
+void Pieces::backward(const Threads& threads, float* gradient,
+                      const std::function<const float*(const Piece&)>& task) const {
+  const Index item_size = axes_[0].size * axes_[1].size * axes_[2].size * channels_;
+  const auto run_group = [&](Index group) {
+    // The gradient holds sums up to here, and nothing yet from here on.
+    Index written = group * group_size_ * item_size;
+    for (Index band = 0; band < bands_; ++band) {
+      const Piece own = piece(group, band);
+      const float* dense = task(own);
+      own.for_each_stretch(
+          [=, &written](Index at, Index from, Index count) __attribute__((always_inline)) {
+            if (from < 0) return;
+            if (count == 1 && from < written) {
+              gradient[from] += dense[at];
+              return;
+            }
+            if (written < from) std::fill(gradient + written, gradient + from, 0.0f);
+            const Index shared = std::clamp<Index>(written - from, 0, count);
+            add(gradient + from, dense + at, shared);
+            float* fresh = gradient + from + shared;
+            if (shared < count) copy_bytes(fresh, dense + at + shared, 4 * (count - shared), fresh);
+            written = std::max(written, from + count);
+          });
+    }
+    const Index end = std::min((group + 1) * group_size_, items_) * item_size;
+    std::fill(gradient + written, gradient + end, 0.0f);
+  };
+  share_tasks(threads, useful_threads_, groups_, run_group, trim_scratch);
+}
+
+}  // namespace jaxpool

@@ -1,0 +1,63 @@
+// Padding modes for the kernels, which then see pieces without padding.
+#include <cstdint>
+
+#include "runtime/pieces.h"
+#include "windows/call.h"
+
+namespace jaxpool::windows {
+namespace {
+
+// With the results that are made from it, a piece this large stays in the second-level cache.
+constexpr Index kPieceBytes = 256 << 10;
+
+Array part_of(const Array& array, const Piece& piece) {
+  const Axis* axes = piece.axes;
+  return {array.type,
+          static_cast<char*>(array.data) + piece.first_result * bytes_of(array.type),
+          {piece.items.size(), axes[0].out, axes[1].out, axes[2].out, piece.channels}};
+}
+
+// `call` on one piece, with scratch memory in place of its array of cells.
+Call call_for(const Call& call, const Piece& piece) {
+  Call own = call;
+  const Axis* axes = piece.axes;
+  std::copy(axes, axes + kRank, own.axes);
+  for (Array& array : call.backward() ? own.operands : own.results) array = part_of(array, piece);
+  Array& dense = call.backward() ? own.results[0] : own.operands[0];
+  dense.data = scratch_bytes(0, piece.elements() * bytes_of(dense.type));
+  dense.shape = {piece.items.size(), axes[0].size, axes[1].size, axes[2].size, piece.channels};
+  return own;
+}
+
+template <class T>
+void gather(const Piece& piece, const Array& cells, const Array& dense) {
+  piece.gather(static_cast<const T*>(cells.data), static_cast<T*>(dense.data));
+}
+
+}  // namespace
+
+void run_on_padded_pieces(const Call& call, const Threads& threads) {
+  const bool backward = call.backward();
+  const Array& cells = backward ? call.results[0] : call.operands[0];
+  require(!call.mask, "a padding mode takes no mask");
+  require(!backward || cells.type == Type::kFloat32, "a gradient with a padding mode is float32");
+  const Index bytes = bytes_of(cells.type);
+  const Pieces pieces(call, cells, kPieceBytes / bytes, 2.0 * double(bytes), false);
+  if (backward) {
+    return pieces.backward(threads, static_cast<float*>(cells.data), [&](const Piece& piece) {
+      const Call own = call_for(call, piece);
+      run(own, {});
+      return static_cast<const float*>(own.results[0].data);
+    });
+  }
+  pieces.forward(threads, [&](const Piece& piece) {
+    const Call own = call_for(call, piece);
+    const auto copy = bytes == 1   ? gather<std::uint8_t>
+                      : bytes == 2 ? gather<std::uint16_t>
+                                   : gather<std::uint32_t>;
+    copy(piece, cells, own.operands[0]);
+    run(own, {});
+  });
+}
+
+}  // namespace jaxpool::windows
