@@ -20,8 +20,14 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "quick: the short run for the oldest and the newest JAX")
     config.addinivalue_line("markers", "slow: left to `make test-slow`")
     config.addinivalue_line("markers", "lightly_optimized: not about the machine code's rounding")
+    config.addinivalue_line("markers", "fully_optimized: even for the reference and for lax")
     # Tracing makes millions of objects, and each full collection would visit all imports again.
     gc.set_threshold(200_000, 50, 1000)
+
+
+def pytest_collection_finish():
+    # What was imported until now stays, so the collection after each module need not visit it.
+    gc.freeze()
 
 
 @pytest.fixture
@@ -37,8 +43,13 @@ def implementation(request):
 
 @pytest.fixture(autouse=True)
 def _optimize_lightly_where_marked(request, monkeypatch):
-    """Extends `comparison.lightly_optimized` to eager calls and to the `jit` of other code."""
-    if not request.node.get_closest_marker("lightly_optimized"):
+    """Extends `comparison.lightly_optimized` to eager calls and to the `jit` of other code.
+
+    The two implementations that are not meant for speed get it unless a marker says otherwise.
+    """
+    marked, case = request.node.get_closest_marker, getattr(request.node, "callspec", None)
+    plain = case and case.params.get("implementation") in ("reference", "lax")
+    if marked("fully_optimized") or not (plain or marked("lightly_optimized")):
         return
     light, usual = light_compiler_options(), compiler.get_compile_options
 

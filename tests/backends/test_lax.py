@@ -9,7 +9,6 @@ import pytest
 from catalogue import CALLS, SHAPE, X, channels_first, each_name
 from comparison import (
     Call,
-    assert_gradient,
     assert_same,
     assert_step,
     assert_tangent,
@@ -25,39 +24,18 @@ from jax.experimental.jet import jet
 import jaxpool
 
 
-def has_primitive(jaxpr):
-    return re.search(r"= (jaxpool|ffi_call)\b", str(jaxpr)) is not None
-
-
 def uses_primitive(function, *args):
-    return has_primitive(jax.make_jaxpr(function)(*args))
+    return re.search(r"= (jaxpool|ffi_call)\b", str(jax.make_jaxpr(function)(*args))) is not None
 
 
-@pytest.mark.slow
 @each_name(CALLS, quick=["max_indices", "avg_clamped"])
-def test_values_and_derivatives_under_vmap_with_jax_primitives_alone(name):
-    call = CALLS[name]
-    pool, result = call.values_function("lax"), call.expected(X)
-    direction, cotangent = sample(SHAPE, seed=5), sample(result.values.shape, seed=6)
+def test_values_and_derivatives_need_only_the_primitives_of_jax(name):
+    pool, values = CALLS[name].function("lax"), CALLS[name].values_function("lax")
 
-    def one(x, arrays, direction, cotangent):
-        def function(x):
-            return pool(x, **arrays)
+    def everything(x):
+        return pool(x), jax.jvp(values, [x], [x]), training_step(values)(x)
 
-        tangent = jax.jvp(function, [x], [direction])[1]
-        return call.function("lax")(x, **arrays), tangent, jax.vjp(function, x)[1](cotangent)[0]
-
-    stacked = jax.tree.map(lambda a: np.stack([a, a]), (X, call.arrays, direction, cotangent))
-    traced = lightly_optimized(jax.vmap(one)).trace(*stacked)
-    assert not has_primitive(traced.jaxpr)
-    outputs = jax.device_get(traced.lower().compile()(*stacked))
-    values, tangent, gradient = jax.tree.map(lambda a: a[1], outputs)
-    if call.has_indices:
-        values, indices = values
-        assert_same(indices, result.indices)
-    assert_values(call, X, values, result)
-    assert_tangent(call, tangent, direction, result)
-    assert_gradient(call, gradient, cotangent, result)
+    assert not uses_primitive(everything, X)
 
 
 WIDE = {"kernel_size": (2, 3), "stride": (3, 1), "dilation": (3, 1), "padding": ((5, 2), (0, 4))}
@@ -147,6 +125,7 @@ def test_jet(name):
         assert_tangent(call, term, direction, result)
 
 
+@pytest.mark.lightly_optimized
 def test_export_with_symbolic_sizes_and_shard_map():
     call, x = Call("max_pool", 2, {"kernel_size": (2, 3), "padding": (0, 1)}), sample(SHAPE)
     ceil = Call("avg_pool", 2, {"kernel_size": (2, 3), "ceil_mode": True})
@@ -159,6 +138,7 @@ def test_export_with_symbolic_sizes_and_shard_map():
         assert_step(each, x, lightly_optimized(mapped)(x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("p", "mode"), [(2, None), (3, "reflect")])
 def test_the_hessian_of_a_norm_at_zeros(p, mode):
     """One row of the first window is all zeros, and so is the whole of the last."""

@@ -50,7 +50,9 @@ IMAGES = jax.ShapeDtypeStruct((2, 300, 300, 3), np.float32)
         ("global_avg_pool", {}, 0),
     ],
 )
+@pytest.mark.parametrize("implementation", ["reference", "xla", "native"], indirect=True)
 def test_bytes_kept_for_the_backward_pass(name, options, bytes_per_output, implementation):
+    """With "lax", it is JAX that decides what to keep."""
     kept, outputs = kept_bytes(Call(name, 2, options).values_function(implementation), IMAGES)
     assert kept == bytes_per_output * outputs
 
@@ -68,6 +70,7 @@ WINDOWS = {
 @pytest.mark.parametrize("implementation", ["xla", "native"], indirect=True)
 @pytest.mark.parametrize("name", ["max_pool", "avg_pool"])
 @pytest.mark.parametrize("window", WINDOWS)
+@pytest.mark.slow
 def test_temporary_memory_is_what_the_manual_promises(window, name, implementation):
     """The kernels need only the winners, and pure JAX up to three times the input."""
     sizes, options, layout = WINDOWS[window]
@@ -112,6 +115,7 @@ def test_lopsided_windows_take_memory_by_the_input(name, options, shape):
     ("dtype", "implementation"),
     [*itertools.product(["uint8", "int16", "bfloat16"], [None, "xla"]), ("uint8", "reference")],
 )
+@pytest.mark.slow
 def test_narrow_inputs_are_not_widened_as_a_whole(dtype, layout, implementation):
     options = {"layout": layout, "implementation": implementation}
     pools = [

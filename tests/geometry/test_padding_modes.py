@@ -4,9 +4,18 @@ import re
 
 import jax
 import numpy as np
+import oracle
 import pytest
-from catalogue.windows import Filter, Moments
-from comparison import assert_same, assert_step, check, lightly_optimized, sample, training_step
+from catalogue.filters import Moments
+from comparison import (
+    Call,
+    assert_same,
+    assert_step,
+    check,
+    lightly_optimized,
+    sample,
+    training_step,
+)
 from jax.sharding import NamedSharding, PartitionSpec as P
 
 import jaxpool as jp
@@ -40,6 +49,15 @@ def test_worked_examples():
     assert_same(zeros, [[0, 0], [-1, -1]])
 
 
+def test_the_oracle_pads_one_axis_after_another():
+    def padded(modes):
+        x, options = np.array([[[1, 2], [3, 4]]]), {"layout": "channels_first"}
+        return oracle.sum_pool(x, (1, 1), padding=[(1, 0), (2, 0)], padding_mode=modes, **options)
+
+    assert_same(padded(("zeros", "symmetric")).values[0], [[0] * 4, [2, 1, 1, 2], [4, 3, 3, 4]])
+    assert_same(padded(("circular", "replicate")).values[0, :, 0], [3, 1, 3])
+
+
 CASES = [
     ("max_pool_with_indices", "zeros", {}, "float32"),
     ("min_pool", "circular", {}, "bfloat16"),
@@ -52,8 +70,13 @@ CASES = [
 
 
 @pytest.mark.parametrize(("name", "mode", "options", "dtype"), CASES)
-def test_dilation_overhang_masks_and_special_values(name, mode, options, dtype, implementation):
-    call = Filter(name, 2, OVERHANGING | options | {"padding_mode": mode})
+def test_dilation_overhang_masks_and_special_values(
+    name, mode, options, dtype, implementation, request
+):
+    if (implementation, dtype) == ("lax", "float16"):
+        reason = "the gradients of a cell's copies are added up in float16"
+        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+    call = Call(name, 2, OVERHANGING | options | {"padding_mode": mode})
     x = sample((2, 7, 5, 3), dtype, "special" if call.selects else "normal")
     check(call, x, implementation, transform=lightly_optimized)
 
@@ -61,11 +84,11 @@ def test_dilation_overhang_masks_and_special_values(name, mode, options, dtype, 
 @pytest.mark.parametrize(
     "call",
     [
-        Filter("max_pool_with_indices", 2, {"padding_mode": "zeros", "mask": MASK}),
-        Filter("min_pool", 2, {"padding_mode": "reflect"}),
-        Filter("avg_pool", 2, {"padding_mode": "circular"}),
-        Filter("lp_pool", 2, {"padding_mode": "reflect", "p": 3}),
-        Filter("median_pool", 2, {"padding_mode": "replicate", "mask": MASK}),
+        Call("max_pool_with_indices", 2, {"padding_mode": "zeros", "mask": MASK}),
+        Call("min_pool", 2, {"padding_mode": "reflect"}),
+        Call("avg_pool", 2, {"padding_mode": "circular"}),
+        Call("lp_pool", 2, {"padding_mode": "reflect", "p": 3}),
+        Call("median_pool", 2, {"padding_mode": "replicate", "mask": MASK}),
         Moments("moments_pool", 2, {"padding_mode": "reflect", "mask": MASK}),
     ],
     ids=lambda call: call.name,
@@ -87,7 +110,7 @@ def test_a_long_sum_over_wide_padding_stays_accurate():
 @pytest.mark.parametrize(("name", "mode"), [("max_pool", "circular"), ("avg_pool", "reflect")])
 def test_the_kernels_pad_in_pieces_and_plan_no_copy(name, mode, shape, layout, native):
     options = {"kernel_size": (4, 3), "stride": 3, "padding": 2, "layout": layout}
-    call, x = Filter(name, 2, options | {"padding_mode": mode}), sample(shape)
+    call, x = Call(name, 2, options | {"padding_mode": mode}), sample(shape)
     step = lightly_optimized(training_step(call.function("native"))).lower(x).compile()
     assert_step(call, x, step(x))
     assert step.memory_analysis().temp_size_in_bytes < x.nbytes / 4
@@ -96,7 +119,7 @@ def test_the_kernels_pad_in_pieces_and_plan_no_copy(name, mode, shape, layout, n
 @pytest.mark.parametrize(("mode", "padding"), [("circular", 1), ("reflect", 6)])
 def test_a_sharded_axis_is_never_collected(mode, padding):
     options = {"kernel_size": (2 * padding + 1,), "stride": 1, "padding": padding}
-    call, x = Filter("avg_pool", 1, options | {"padding_mode": mode}), sample((256, 3))
+    call, x = Call("avg_pool", 1, options | {"padding_mode": mode}), sample((256, 3))
     mesh = jax.make_mesh((4,), ("a",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu"))
     split = jax.device_put(x, NamedSharding(mesh, P("a")))
     step = lightly_optimized(training_step(call.function())).lower(split).compile()

@@ -28,6 +28,7 @@ def check_in_model(call, x, layout):
     assert_step(call, x, step)
 
 
+@pytest.mark.lightly_optimized
 @each_name([name for name in CALLS if name not in ("unpool", "fractional")], quick=["min"])
 def test_channels_first_after_a_convolution(name):
     check_in_model(*channels_first(CALLS[name], X), "NCHW")

@@ -38,7 +38,7 @@ def each_served(name, dtypes):
 @pytest.mark.parametrize("name", CALLS)
 def test_result_dtypes(name):
     call = CALLS[name]
-    for dtype in REAL:
+    for dtype in filter(call.takes, REAL):
         result = jax.eval_shape(call.values_function(), jax.ShapeDtypeStruct(SHAPE, dtype))
         assert result.dtype == call.result_dtype(dtype), dtype
 

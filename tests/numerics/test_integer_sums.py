@@ -1,9 +1,8 @@
 """Sums and averages of narrow integers, which are added up without a wide copy."""
 
-import jax
 import numpy as np
 import pytest
-from comparison import assert_same, lightly_optimized
+from comparison import assert_same, enable_x64, lightly_optimized
 
 import jaxpool as jp
 
@@ -23,7 +22,6 @@ def test_sums_that_would_overflow_int32(dtype, shape):
 
 def test_sums_keep_their_width_with_x64():
     x = np.full((70000, 1), 65535, np.uint16)
-    # JAX 0.8 moved this switch out of `jax.experimental`.
-    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64():
+    with enable_x64(True):
         assert_same(jp.sum_pool1d(x, 70000), [[70000 * 65535]])
         assert_same(jp.sum_pool1d(x, 69999), [[69999 * 65535]])

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from comparison import IMPLEMENTATIONS, LAYOUTS, Call, check, lightly_optimized, sample, shape_of
+from comparison import LAYOUTS, Call, check, lightly_optimized, sample, shape_of
 
 import jaxpool
 
@@ -26,12 +26,14 @@ NETWORK_WINDOWS = {
 @pytest.mark.parametrize(
     ("network", "implementation"),
     [
-        *[pytest.param("resnet", how, marks=pytest.mark.quick) for how in IMPLEMENTATIONS],
+        *[pytest.param("resnet", how, marks=pytest.mark.quick) for how in ("xla", "native")],
         # The reference has one lowering for all windows.
+        pytest.param("resnet", "reference", marks=[pytest.mark.quick, pytest.mark.slow]),
         *itertools.product(["vgg", "inception", "yolo", "video"], ["xla", "native"]),
     ],
     indirect=["implementation"],
 )
+@pytest.mark.fully_optimized
 def test_real_sizes(network, name, layout, implementation):
     sizes, window = NETWORK_WINDOWS[network]
     x = sample(shape_of(sizes, layout, channels=20), kind="special")
@@ -41,6 +43,7 @@ def test_real_sizes(network, name, layout, implementation):
 
 @pytest.mark.quick
 @pytest.mark.parametrize("size", [4092, 4096])
+@pytest.mark.fully_optimized
 def test_nan_wins_on_both_sides_of_4096_elements(size, implementation):
     x = sample((size, 1))
     x[[1, 8, 10, size - 1]] = np.nan
@@ -118,6 +121,7 @@ def test_a_clamp_bound_beyond_int32_does_not_wrap_around():
 
 @pytest.mark.parametrize("implementation", ["reference", "xla"])
 @pytest.mark.parametrize(("rank", "layout"), [(1, "channels_first"), (3, "channels_last")])
+@pytest.mark.lightly_optimized
 def test_fractional_pooling_and_unpooling(rank, implementation, layout):
     sizes, kernels, outs = (23, 6, 7)[:rank], (3, 2, 1)[:rank], (9, 5, 1)[:rank]
     x = sample(shape_of(sizes, layout), kind="special")
@@ -134,6 +138,7 @@ def test_fractional_pooling_and_unpooling(rank, implementation, layout):
 
 
 @pytest.mark.quick
+@pytest.mark.fully_optimized
 def test_small_disjoint_windows_keep_every_nan_in_a_large_array(implementation):
     x = np.zeros((2, 64, 64, 16), np.float32)
     x[:, ::6, 1::4, ::3] = np.nan

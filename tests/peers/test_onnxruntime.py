@@ -67,19 +67,19 @@ def assert_close(ours, theirs):
 
 @each_window
 @pytest.mark.parametrize("counted", [False, True])
-def test_average(window, counted, implementation):
+def test_average(window, counted):
     x = data_for(window)
     [theirs] = run("AveragePool", x, window, count_include_pad=int(counted))
-    options = {"layout": "channels_first", "implementation": implementation}
-    assert_close(jaxpool.avg_pool(x, **window, count_include_pad=counted, **options), theirs)
+    assert_close(
+        jaxpool.avg_pool(x, **window, count_include_pad=counted, layout="channels_first"), theirs
+    )
 
 
 @each_window
-def test_max_with_indices(window, implementation):
+def test_max_with_indices(window):
     x = data_for(window, "ties")
     theirs, flat = run("MaxPool", x, window, indices=True)
-    options = {"layout": "channels_first", "implementation": implementation}
-    values, indices = jaxpool.max_pool_with_indices(x, **window, **options)
+    values, indices = jaxpool.max_pool_with_indices(x, **window, layout="channels_first")
     assert_same(values, theirs)
     # ONNX counts from the start of the whole array, and not of the plane.
     assert_same(indices, flat % x[0, 0].size)

@@ -1,4 +1,7 @@
-"""Values, indices and gradients against PyTorch's, for every operation that it has."""
+"""Values, indices and gradients against PyTorch's, for every operation that it has.
+
+The other tests hold every implementation to one oracle, so the default stands for all here.
+"""
 
 import generators
 import jax
@@ -19,7 +22,7 @@ def functional(name, rank):
     return getattr(F, f"{name}{rank}d")
 
 
-def compare(call, x, theirs, implementation=None, tolerance=1e-5):
+def compare(call, x, theirs, tolerance=1e-5):
     """`x` has PyTorch's layout, and is moved to the call's. `theirs` gives values, or a pair."""
     tensor = torch.tensor(x, requires_grad=True)
     values, indices = theirs(tensor) if call.has_indices else (theirs(tensor), None)
@@ -30,7 +33,7 @@ def compare(call, x, theirs, implementation=None, tolerance=1e-5):
         array = array.detach().numpy() if isinstance(array, torch.Tensor) else array
         return array if call.options["layout"] == "channels_first" else np.moveaxis(array, 1, -1)
 
-    all_values, our_indices, gradient = evaluate(call, moved(x), implementation, moved(cotangent))
+    all_values, our_indices, gradient = evaluate(call, moved(x), None, moved(cotangent))
     for ours in all_values:
         assert ours.shape == moved(values).shape
         allowed = 0 if call.selects else tolerance
@@ -69,13 +72,12 @@ def windows(draw, rank, dilated=False, padded=True):
 @each_rank
 @examples(3)
 @given(choices=st.data(), recipe=data("special", "ties", "normal"))
-def test_max_pool(rank, implementation, choices, recipe):
+def test_max_pool(rank, choices, recipe):
     sizes, options = choices.draw(windows(rank, dilated=True))
     compare(
         Call("max_pool_with_indices", rank, options | {"layout": recipe.layout}),
         tensor_data(recipe, sizes),
         lambda x: functional("max_pool", rank)(x, **options, return_indices=True),
-        implementation,
     )
 
 
@@ -83,7 +85,7 @@ def test_max_pool(rank, implementation, choices, recipe):
 @each_rank
 @examples(3)
 @given(choices=st.data(), recipe=data("normal", "special"))
-def test_avg_pool(rank, implementation, choices, recipe):
+def test_avg_pool(rank, choices, recipe):
     sizes, options = choices.draw(windows(rank))
     divisors = [{"count_include_pad": True}, {"count_include_pad": False}]
     # PyTorch's one-dimensional average has no override.
@@ -92,7 +94,6 @@ def test_avg_pool(rank, implementation, choices, recipe):
         Call("avg_pool", rank, options | {"layout": recipe.layout}),
         tensor_data(recipe, sizes),
         lambda x: functional("avg_pool", rank)(x, **options),
-        implementation,
     )
 
 
@@ -191,22 +192,21 @@ def test_max_unpool(rank):
 
 
 @pytest.mark.parametrize("layout", ["channels_last", "channels_first"])
-def test_the_stem_of_a_resnet_after_its_relu(layout, implementation):
+def test_the_stem_of_a_resnet_after_its_relu(layout):
     options = {"kernel_size": (3, 3), "stride": 2, "padding": 1}
     compare(
         Call("max_pool_with_indices", 2, options | {"layout": layout}),
         np.maximum(sample((2, 64, 112, 112)), 0),
         lambda x: F.max_pool2d(x, **options, return_indices=True),
-        implementation,
     )
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-def test_half_precision_averages_round_once(dtype, implementation):
+def test_half_precision_averages_round_once(dtype):
     x = sample((2, 8, 24, 24), dtype) + np.ones((), dtype)
     tensor = torch.tensor(x.astype(np.float32)).to(getattr(torch, dtype))
     theirs = F.avg_pool2d(tensor, 4, 1).float().numpy()
-    ours = jaxpool.avg_pool2d(x, 4, 1, layout="NCHW", implementation=implementation)
+    ours = jaxpool.avg_pool2d(x, 4, 1, layout="NCHW")
     # Sixteen such numbers add up exactly in float32, in any order.
     assert_same(ours, theirs)
 

@@ -3,8 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from catalogue.windows import Filter
-from comparison import assert_same, check, lightly_optimized, sample
+from comparison import Call, assert_same, check, lightly_optimized, sample
 
 import jaxpool as jp
 
@@ -30,7 +29,7 @@ def test_weights_with_a_mask_and_padding(options):
     rng, x = np.random.default_rng(0), sample((2, 9, 3), "float16")
     mask = rng.random((2, 9, 1)) < 0.6
     arrays = {"mask": mask, "weights": np.where(mask, rng.integers(0, 3, (1, 9, 3)), 9.0)}
-    call = Filter("avg_pool", 1, {"kernel_size": (3,), "padding": 2} | arrays | options)
+    call = Call("avg_pool", 1, {"kernel_size": (3,), "padding": 2} | arrays | options)
     check(call, np.where(mask, x, np.nan), None, transform=lightly_optimized)
 
 

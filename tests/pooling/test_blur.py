@@ -2,10 +2,9 @@
 
 import jax
 import numpy as np
+import oracle
 import pytest
-import windows_oracle
-from catalogue.windows import Filter
-from comparison import check, lightly_optimized, sample, shape_of
+from comparison import Call, check, lightly_optimized, sample, shape_of
 
 import jaxpool as jp
 
@@ -36,7 +35,7 @@ def test_worked_examples():
     ],
 )
 def test_against_the_oracle(sizes, layout, options, dtype, implementation):
-    call = Filter("blur_pool", len(sizes), options | {"layout": layout})
+    call = Call("blur_pool", len(sizes), options | {"layout": layout})
     check(call, sample(shape_of(sizes, layout), dtype), implementation, transform=lightly_optimized)
 
 
@@ -53,7 +52,7 @@ def test_derivatives_by_coefficients_that_differ_between_examples(implementation
 
     def exact(i, step):
         moved = filters[i].astype(float) + step * direction[i].astype(float)
-        result = windows_oracle.blur_pool(x[i], (3, 3), coefficients=moved)
+        result = oracle.blur_pool(x[i], (3, 3), coefficients=moved)
         return (result.values**2).sum() / 2, result.gradient(result.values)
 
     got = lightly_optimized(jax.vmap(slopes))(x, filters, direction)

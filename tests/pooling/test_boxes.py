@@ -132,11 +132,6 @@ def test_the_oracle(case, implementation):
         check_case(case, LAYOUTS[case in ("inverted-2d", "max-3d")], implementation)
 
 
-@pytest.mark.parametrize("case", ["adaptive-2d", "inverted-2d", "max-1d"])
-def test_jax_itself_transposes_the_lowering_for_tools(case):
-    check_case(case, "channels_last", "lax")
-
-
 SMOOTH_BOXES = np.array([[0.3, 1.2, 4.4, 5.05], [-1.4, 2.15, 7.7, 3.9], [2.2, 0.45, 2.9, 4.1]])
 
 

@@ -3,8 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from catalogue.windows import Filter
-from comparison import assert_same, check, lightly_optimized
+from comparison import Call, assert_same, check, lightly_optimized
 
 import jaxpool as jp
 
@@ -25,7 +24,7 @@ def test_gem_by_a_traced_exponent_for_each_channel():
 def test_gem_at_the_ends_of_the_range(dtype, scale, p):
     x = (np.random.default_rng(0).uniform(-0.2, 1, (2, 3, 20)) * scale).astype(dtype)
     options = {"p": p, "eps": 0.0, "keepdims": True, "layout": "channels_first"}
-    check(Filter("global_gem_pool", 1, options), x, None, transform=lightly_optimized)
+    check(Call("global_gem_pool", 1, options), x, None, transform=lightly_optimized)
 
 
 def test_the_curvature_of_gem_at_zero():

@@ -132,6 +132,7 @@ def test_dilated_max_has_a_gradient(implementation):
     check(Call("max_pool", 1, window(3, 1, 2, dilation=2)), column(FIVE), implementation)
 
 
+@pytest.mark.fully_optimized
 def test_divisors_are_not_made_by_pooling_ones(implementation):
     """XLA would fold such a constant while it compiles, which takes many seconds."""
 
@@ -139,7 +140,9 @@ def test_divisors_are_not_made_by_pooling_ones(implementation):
         return jaxpool.avg_pool2d(x, 3, 1, "SAME", **REAL_ONLY, implementation=implementation)
 
     lowered = jax.jit(pool).lower(jax.ShapeDtypeStruct((256, 256, 1), "f"))
-    assert lowered.as_text().count("stablehlo.reduce_window") == (implementation == "reference")
+    assert lowered.as_text().count("stablehlo.reduce_window") == (
+        implementation in ("reference", "lax")
+    )
     for shape in re.findall(r"\[([\d,]+)\]\S* constant\(", lowered.compile().as_text()):
         assert math.prod(map(int, shape.split(","))) <= 256
 

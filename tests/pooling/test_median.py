@@ -3,8 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from catalogue.windows import Filter
-from comparison import check, lightly_optimized, sample, shape_of, training_step
+from comparison import Call, check, lightly_optimized, sample, shape_of, training_step
 
 import jaxpool as jp
 
@@ -38,13 +37,13 @@ def test_against_the_oracle(case, implementation):
     sizes, options, dtype = CASES[case]
     layout = "channels_last" if "mask" in options else "channels_first"
     x = sample(shape_of(sizes, layout), dtype, "normal" if case == "long" else "special")
-    call = Filter("median_pool", len(sizes), options | {"layout": layout})
+    call = Call("median_pool", len(sizes), options | {"layout": layout})
     check(call, x, implementation, transform=lightly_optimized)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint32", "int32"])
 def test_the_ends_of_an_integer_range(dtype):
-    call = Filter("median_pool", 1, {"kernel_size": (30,), "stride": 3, "padding": 9})
+    call = Call("median_pool", 1, {"kernel_size": (30,), "stride": 3, "padding": 9})
     check(call, sample((40, 4), dtype, "ties"), None, transform=lightly_optimized)
 
 
@@ -52,7 +51,7 @@ def test_the_ends_of_an_integer_range(dtype):
 @pytest.mark.parametrize(("kernel", "dtype"), [(5, "float32"), (15, "uint8"), (101, "float32")])
 def test_temporaries_are_within_four_times_input_plus_output(kernel, dtype, implementation):
     options = SAME | {"kernel_size": (kernel, kernel), "padding_mode": "reflect"}
-    pool = Filter("median_pool", 2, options).function(implementation)
+    pool = Call("median_pool", 2, options).function(implementation)
     x = jax.ShapeDtypeStruct((2, 64, 64, 8), dtype)
     step = lightly_optimized(pool if dtype == "uint8" else training_step(pool))
     memory = step.lower(x).compile().memory_analysis()

@@ -4,9 +4,9 @@ import pickle
 
 import jax
 import numpy as np
+import oracle
 import pytest
-import windows_oracle
-from catalogue.windows import Moments
+from catalogue.filters import Moments
 from comparison import assert_same, check, lightly_optimized, sample, shape_of
 
 import jaxpool as jp
@@ -33,7 +33,7 @@ def test_offsets_that_differ_within_a_plane(sizes, layout, options, implementati
     x = sample(shape_of(sizes, layout))
     x += np.float32(1e4) * (np.arange(x.size) // (x.size // 4) % 2).reshape(x.shape)
     options = options | {"layout": layout}
-    result = windows_oracle.moments_pool(x, parts=(0, 1), **options)
+    result = oracle.moments_pool(x, parts=(0, 1), **options)
     cotangent = sample(result.values.shape, seed=1) * (result.values < 100)
 
     @lightly_optimized
@@ -72,7 +72,7 @@ def test_global_moments_and_their_gradient_by_the_weights():
     def exact(step):
         moved = weights.astype(float) + step * direction.astype(float)
         options = {"rank": 1, "keepdims": True, "weights": moved, "parts": (0, 1)}
-        return windows_oracle.global_moments_pool(x, **options).values[:, 0]
+        return oracle.global_moments_pool(x, **options).values[:, 0]
 
     def variance(weights):
         return jp.global_moments_pool1d(x, weights=weights).variance
@@ -111,3 +111,11 @@ X = np.ones((2, 4, 3), np.float32)
 def test_refusals(options, says):
     with pytest.raises(ValueError, match=f"^global_moments_pool1d: .*{says}"):
         jp.global_moments_pool1d(X, **options)
+
+
+@pytest.mark.xfail(strict=True, reason="pure JAX rounds the mean by the size of one of the cells")
+def test_the_mean_of_a_window_that_is_mostly_zeros():
+    x = np.float32(0.7521645) * np.eye(300, dtype=np.float32)
+    x = np.pad(x, [(0, 0), (0, 1)])
+    mean = jp.moments_pool(x, 300, layout="BT", implementation="xla").mean
+    np.testing.assert_allclose(mean, x[0, 0] / 300, rtol=2e-6)

@@ -6,14 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from comparison import lightly_optimized, sample
+from comparison import enable_x64, lightly_optimized, sample
 from jax import lax
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxpool
-
-# JAX 0.8 moved this switch out of `jax.experimental`.
-enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
 
 SCALE = np.linspace(0.011, 0.037, 11, dtype=np.float32)
 OWN = {"output_scale": SCALE / 3, "output_zero_point": 20}

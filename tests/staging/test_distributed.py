@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 WORKER = """
 import sys
 import jax
@@ -17,14 +19,14 @@ jax.distributed.initialize(address, 2, process, coordinator_bind_address=address
                            cluster_detection_method="deactivate", initialization_timeout=120)
 
 from catalogue import LARGE_CALLS, image
-from comparison import training_step
+from comparison import lightly_optimized, training_step
 
 x = image()
 mesh = jax.make_mesh((2,), ("rows",), axis_types=(AxisType.Auto,))
 split = jax.make_array_from_callback(x.shape, NamedSharding(mesh, PartitionSpec(None, "rows")),
                                      lambda index: x[index])
 for name in ("max", "avg"):
-    step = jax.jit(training_step(LARGE_CALLS[name].function()))
+    step = lightly_optimized(training_step(LARGE_CALLS[name].function()))
     for got, wanted in zip(step(split), step(x), strict=True):
         [shard] = got.addressable_shards
         assert shard.data.size * 2 == wanted.size
@@ -33,6 +35,7 @@ print("process", jax.process_index(), "of", jax.process_count(), "agrees")
 """
 
 
+@pytest.mark.slow
 def test_two_processes_agree_with_one():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -63,6 +63,7 @@ def test_symbolic_spatial_sizes(name):
 
 
 @pytest.mark.parametrize("name", ["adaptive_avg_pool", "adaptive_max_pool"])
+@pytest.mark.lightly_optimized
 def test_one_export_serves_adaptive_bins_of_every_length(name):
     call = Call(name, 1, {"output_size": (2,)})
     program = exported(training_step(call.function()), "n, 1")
@@ -93,6 +94,7 @@ def test_long_sums_stay_accurate(symbols):
 
 
 @pytest.mark.parametrize(("kernel", "stride", "padding"), [(3, 3, 1), (2, 3, 0), (3, 2, "SAME")])
+@pytest.mark.lightly_optimized
 def test_one_export_serves_every_remainder_of_the_stride(kernel, stride, padding):
     window = {"kernel_size": (kernel,), "stride": stride, "padding": padding, "ceil_mode": True}
     call = Call("avg_pool", 1, window)
@@ -102,6 +104,7 @@ def test_one_export_serves_every_remainder_of_the_stride(kernel, stride, padding
         assert_values(call, x, program.call(x), call.expected(x))
 
 
+@pytest.mark.lightly_optimized
 def test_fractional_pooling_draws_from_a_key_with_a_symbolic_batch():
     def call(x):
         return jaxpool.fractional_max_pool2d(x, 2, 5, key=jax.random.key(1))
@@ -168,3 +171,13 @@ def test_a_serialized_function_and_its_gradient_run_without_jaxpool(tmp_path):
     subprocess.run([sys.executable, "-c", WITHOUT_JAXPOOL], cwd=tmp_path, check=True)
     with np.load(tmp_path / "results.npz") as results:
         assert_step(call, x, list(results.values()))
+
+
+@pytest.mark.lightly_optimized
+def test_one_export_serves_any_number_of_boxes():
+    def pool(boxes):
+        return jaxpool.roi_align(image()[0], boxes, 2)
+
+    like = jax.ShapeDtypeStruct(export.symbolic_shape("k, 4"), jnp.float32)
+    program, boxes = export.export(jax.jit(pool))(like), CALLS["roi_max"].arrays["boxes"][0]
+    np.testing.assert_allclose(lightly_optimized(program.call)(boxes), pool(boxes), atol=1e-6)

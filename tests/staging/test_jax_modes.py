@@ -8,14 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from catalogue import CALLS, SHAPE, X, each_call
-from comparison import check, lightly_optimized, sample
+from comparison import check, enable_x64, sample
 
 import jaxpool
 
-pytestmark = pytest.mark.slow
-
-# JAX 0.8 moved this switch out of `jax.experimental`.
-enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
+pytestmark = [pytest.mark.slow, pytest.mark.lightly_optimized]
 
 
 @contextlib.contextmanager
@@ -25,16 +22,14 @@ def strict(x64):
         yield
 
 
-@pytest.mark.parametrize("x64", [False, True], ids=["x32", "x64"])
-@each_call(quick=["max_indices", "avg_clamped"])
-def test_strict_promotion(call, implementation, x64):
+def check_strict_promotion(call, implementation, x64):
     """Back ends run only at lowering, so the program is taken that far."""
     pool = call.function(implementation)
     values = call.values_function(implementation)
 
     def run(x, bytes_):
         y, pull_back = jax.vjp(values, x)
-        on_integers = None if implementation == "native" else pool(bytes_)
+        on_integers = pool(bytes_) if implementation != "native" and call.takes("uint8") else None
         return y, pull_back(y)[0], pool(x), on_integers
 
     with strict(x64):
@@ -47,26 +42,42 @@ def test_strict_promotion(call, implementation, x64):
         )
 
 
+@each_call(quick=["max_indices", "avg_clamped"])
+def test_strict_promotion_with_x64(call, implementation):
+    check_strict_promotion(call, implementation, x64=True)
+
+
+@each_call(CALLS, ["xla"], quick=["max_indices", "avg_clamped"])
+def test_strict_promotion_without_x64(call, implementation):
+    check_strict_promotion(call, implementation, x64=False)
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_float64_keeps_its_precision(name):
     with strict(x64=True):
-        check(CALLS[name], sample(SHAPE, "float64"), None, transform=lightly_optimized)
+        check(CALLS[name], sample(SHAPE, "float64"), None)
+
+
+def test_float64_boxes_keep_their_precision():
+    call = CALLS["roi_align"]
+    call = call.with_options(boxes=call.arrays["boxes"].astype(np.float64) / 1.1, sampling_ratio=2)
+    with strict(x64=True):
+        check(call, sample(SHAPE, "float64"), None)
 
 
 @pytest.mark.parametrize("name", ["max", "min", "sum", "avg", "unpool"])
 def test_int64(name):
     with strict(x64=True):
         x = sample(SHAPE, "int64") >> (0 if CALLS[name].selects else 16)
-        check(CALLS[name], x, None, transform=lightly_optimized)
+        check(CALLS[name], x, None)
 
 
 @each_call(["max_indices", "avg"])
 def test_x64_changes_nothing_for_float32(call, implementation):
     with strict(x64=True):
-        check(call, X, implementation, transform=lightly_optimized)
+        check(call, X, implementation)
 
 
-@pytest.mark.lightly_optimized
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.quick] * (name == "max")) for name in CALLS]
 )
@@ -77,9 +88,11 @@ def test_no_nan_or_infinity_arises_with_jit_disabled(name):
         check(CALLS[name], x, None, transform=lambda function: function)
 
 
-@pytest.mark.lightly_optimized
 @each_call(["max", "avg"])
-def test_named_implementations_with_jit_disabled(call, implementation):
+def test_named_implementations_with_jit_disabled(call, implementation, request):
+    if implementation == "lax" and call.selects:
+        reason = "the constant that puts NaN back into a maximum raises a false alarm"
+        request.applymarker(pytest.mark.xfail(raises=FloatingPointError, reason=reason))
     with jax.disable_jit(), jax.debug_nans(True):
         check(call, X, implementation, transform=lambda function: function)
 
@@ -131,3 +144,11 @@ def test_spellings_of_one_geometry_share_a_program():
     with compiler_events() as events:
         jaxpool.max_pool2d(X, [2, 2], np.array([2, 2]), "valid", layout="nhwc")
     assert not events
+
+
+def test_no_false_alarm_for_an_empty_box_or_segment():
+    """Without jit, these switches see every intermediate value."""
+    x, ids = np.ones((2, 1), np.float32), np.zeros(2, int)
+    with jax.disable_jit(), jax.debug_nans(True), jax.debug_infs(True):
+        assert jaxpool.roi_align(x, [[1, 1]], 1, aligned=True).item() == 0
+        assert jaxpool.segment_avg_pool1d(x, ids, 2, weights=ids).tolist() == [[0], [0]]

@@ -16,7 +16,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
 
 import jaxpool
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.lightly_optimized]
 
 BY_EXAMPLE = P("a", None, None, "b")
 BY_POSITION = P(None, "a", "b", None)
@@ -69,23 +69,23 @@ QUICK = ("max", "avg_clamped", "unpool")
 every_call = each_name(CALLS, QUICK)
 
 
-def every_call_and_axis_type(of_variants):
-    """The catalogue's variants meet one type of mesh axis in each test, to save time."""
+def every_call_and_axis_type(explicit):
+    """Explicit axes become automatic ones in one place, so only a few calls meet both types."""
     cases = [
         pytest.param(name, kind, id=f"{name}-{kind}", marks=[pytest.mark.quick] * (name in QUICK))
         for name in CALLS
         for kind in (AxisType.Auto, AxisType.Explicit)
-        if name in catalogue.CALLS or kind is of_variants
+        if name in QUICK or (kind is AxisType.Explicit) == (name in explicit)
     ]
     return pytest.mark.parametrize(("name", "kind"), cases)
 
 
-@every_call_and_axis_type(of_variants=AxisType.Explicit)
+@every_call_and_axis_type(explicit=CALLS)
 def test_batch_and_channel_sharding_needs_no_communication(name, kind):
     assert not run_sharded(name, kind, BY_EXAMPLE)[1]
 
 
-@every_call_and_axis_type(of_variants=AxisType.Auto)
+@every_call_and_axis_type(explicit=catalogue.CALLS)
 def test_spatial_sharding_gives_the_same_and_sliding_windows_exchange_only_halos(name, kind):
     got, used = run_sharded(name, kind, BY_POSITION)
     if CALLS[name].slides:
@@ -229,6 +229,7 @@ def test_gradient_around_a_partly_manual_shard_map(name):
     assert_step(call, image(), got)
 
 
+@pytest.mark.fully_optimized
 @pytest.mark.parametrize("masked", [False, True])
 def test_the_average_of_equal_numbers_is_exact(masked):
     x = sharded(np.ones((4, 2, 100, 2), np.float32), AxisType.Auto, BY_EXAMPLE)
@@ -276,6 +277,7 @@ def test_kernels_serve_shard_map_but_not_a_partitioned_program(native):
         CALLS["max"].function("native")(x)
 
 
+@pytest.mark.fully_optimized
 def test_memory_on_each_device_is_what_the_manual_says():
     from examples import sharded_volume
 
@@ -292,3 +294,16 @@ def test_the_example_runs(tmp_path, capsys):
     sharded_volume.main(["--size", "32", "--out", str(tmp_path)])
     assert "collectives: collective-permute\n" in capsys.readouterr().out
     assert (tmp_path / "volume_pool.jaxexport").stat().st_size > 0
+
+
+def test_a_list_of_boxes_that_does_not_divide_among_the_shards_of_the_batch():
+    x = image((4, 5, 4, 3))
+    boxes = catalogue.CALLS["roi_max"].arrays["boxes"].reshape(6, 4)[:5]
+
+    def pool(x):
+        return jaxpool.roi_max_pool(x, boxes, 2, batch_indices=np.array([3, 0, -1, 2, 2]))
+
+    mesh = jax.make_mesh((2,), ("a",), (AxisType.Explicit,), devices=jax.devices("cpu")[:2])
+    step = lightly_optimized(training_step(pool))
+    for a, b in zip(step(jax.device_put(x, NamedSharding(mesh, P("a")))), step(x), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-6)

@@ -1,4 +1,8 @@
-"""JAX's transformations and their compositions, for every operation and implementation."""
+"""JAX's transformations and their compositions, for every operation.
+
+Their rules are written once, above the back ends, so the default implementation stands for all.
+With "lax", JAX transforms the lowering itself, so the derivatives are tried with that too.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +12,7 @@ import pytest
 from catalogue import CALLS, SHAPE, X, channels_first, each_call
 from comparison import (
     assert_gradient,
+    assert_outputs,
     assert_same,
     assert_tangent,
     assert_values,
@@ -18,21 +23,19 @@ from jax import lax
 
 import jaxpool
 
+pytestmark = pytest.mark.lightly_optimized
+
 DIRECTION = sample(SHAPE, seed=5)
+DEFAULT = [None]
+# The second derivatives of these use operations that the first derivatives do not.
+CURVED = [name for name, call in CALLS.items() if not (call.linear or call.selects)]
 
 
 def cotangent_for(result):
     return sample(result.values.shape, seed=6)
 
 
-def assert_outputs(call, x, outputs, result):
-    if call.has_indices:
-        outputs, indices = outputs
-        assert_same(indices, result.indices)
-    assert_values(call, x, outputs, result)
-
-
-@each_call(quick=["max_indices", "avg_clamped", "unpool"])
+@each_call(CALLS, DEFAULT, quick=["max_indices", "avg_clamped", "unpool", "roi_align"])
 def test_nested_vmap_over_inner_axes_and_its_gradient(call, implementation):
     call, x = channels_first(call)
     pool = call.function(implementation)
@@ -59,9 +62,9 @@ def test_nested_vmap_over_inner_axes_and_its_gradient(call, implementation):
         assert_gradient(call, gradients[i], cotangent, result)
 
 
-@each_call([name for name in CALLS if CALLS[name].arrays], quick=["min"])
+@each_call([name for name in CALLS if CALLS[name].arrays], DEFAULT, quick=["min"])
 def test_vmap_of_gradient_with_a_shared_input(call, implementation):
-    """Only the mask, indices, samples or bounds are mapped."""
+    """Only the array options, such as a mask or boxes, are mapped."""
     pool, x = call.values_function(implementation), X[0]
     result = call.expected(np.stack([x, x]))
     cotangent = cotangent_for(result)
@@ -75,8 +78,7 @@ def test_vmap_of_gradient_with_a_shared_input(call, implementation):
     assert_gradient(call, gradients, cotangent, result)
 
 
-@each_call(quick=["max", "avg", "lp", "fractional"])
-def test_first_and_second_derivatives(call, implementation):
+def check_derivatives(call, implementation):
     pool, result = call.values_function(implementation), call.expected(X)
 
     # Squaring makes the second derivative of even a linear pool pass through it twice.
@@ -100,7 +102,24 @@ def test_first_and_second_derivatives(call, implementation):
         np.testing.assert_allclose(product, expected, rtol=2e-5, atol=2e-5)
 
 
-@each_call(quick=["max_indices"])
+@each_call(CALLS, DEFAULT, quick=["max", "avg", "lp", "fractional"])
+def test_first_and_second_derivatives(call, implementation):
+    check_derivatives(call, implementation)
+
+
+@pytest.mark.slow
+@each_call(CURVED, ["xla", "reference"], quick=["lp"])
+def test_second_derivatives_in_pure_jax(call, implementation):
+    check_derivatives(call, implementation)
+
+
+@pytest.mark.slow
+@each_call(CALLS, ["lax"], quick=["max"])
+def test_second_derivatives_of_a_lowering_that_is_traced_in_place(call, implementation):
+    check_derivatives(call, implementation)
+
+
+@each_call(CALLS, DEFAULT, quick=["max_indices"])
 def test_gradient_of_scan_of_checkpoint(call, implementation):
     pool, result = call.values_function(implementation), call.expected(X)
     cotangent = cotangent_for(result)
@@ -117,7 +136,7 @@ def test_gradient_of_scan_of_checkpoint(call, implementation):
     assert_gradient(call, gradient, cotangent, result)
 
 
-@each_call([name for name in CALLS if CALLS[name].linear], quick=["avg"])
+@each_call([name for name in CALLS if CALLS[name].linear], [None, "lax"], quick=["avg"])
 def test_linear_transpose_twice(call, implementation):
     pool, result = call.function(implementation), call.expected(X)
     cotangent = cotangent_for(result)
@@ -132,7 +151,7 @@ def test_linear_transpose_twice(call, implementation):
     assert_values(call, X, values, result)
 
 
-@each_call(["max", "avg"])
+@each_call(["max", "avg"], [None, "lax"])
 def test_jacobians_map_over_the_derivative_alone(call, implementation):
     pool, x = call.function(implementation), X[0, ..., :1]
     result = call.expected(x)

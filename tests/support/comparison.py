@@ -14,9 +14,13 @@ import pytest
 import jaxpool
 from jaxpool._src.backends.native import library
 
-IMPLEMENTATIONS = ("reference", "xla", "native")
+IMPLEMENTATIONS = ("reference", "xla", "native", "lax")
 LAYOUTS = ("channels_last", "channels_first")
 KERNEL_DTYPES = ("float32", "bfloat16", "float16", "uint8", "int8")
+
+
+# JAX 0.8 moved this switch out of `jax.experimental`.
+enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
 
 
 def require(implementation):
@@ -120,12 +124,20 @@ class Call:
     @property
     def selects(self):
         """Whether each output is a copy of an input."""
-        return "max" in self.name or "min" in self.name
+        return any(word in self.name for word in ("max", "min", "median"))
 
     @property
     def linear(self):
         clamped = {"output_min", "output_max"} & set(self.options)
-        return any(word in self.name for word in ("avg", "sum", "unpool")) and not clamped
+        return any(word in self.name for word in ("avg", "sum", "unpool", "blur")) and not clamped
+
+    @property
+    def widens(self):
+        """Whether it computes on a float32 copy of a narrower input."""
+        plain_sum = (
+            any(word in self.name for word in ("avg", "sum")) and "weights" not in self.options
+        )
+        return not (self.selects or plain_sum)
 
     def served_by_kernels(self, dtype="float32"):
         """Whether the kernels are documented to serve this call."""
@@ -160,13 +172,13 @@ class Call:
 
     def term_sizes(self, x, result):
         """For each result, the sum of the sizes of its terms."""
-        norm = self.name == "lp_pool"
+        norm = self.name in ("lp_pool", "global_gem_pool")
         return np.abs(result.values) if norm else result.tangent(x, absolute=True)
 
     def result_dtype(self, dtype):
         if self.selects:
             return jnp.dtype(dtype)
-        reduce = jnp.sum if self.name == "sum_pool" else jnp.mean
+        reduce = jnp.sum if self.name.endswith("sum_pool") else jnp.mean
         return jax.eval_shape(reduce, jax.ShapeDtypeStruct((1,), dtype)).dtype
 
 
@@ -211,6 +223,15 @@ def assert_values(call, x, actual, result):
         return
     sizes = call.term_sizes(x, result)
     assert_rounded(actual, result.values, sizes, call.rounding_steps(result, False))
+
+
+def assert_outputs(call, x, outputs, result):
+    """Compares what `call.function` gave, with any indices, with the oracle's result."""
+    if call.has_indices:
+        outputs, indices = outputs
+        assert indices.dtype == np.int32
+        assert_same(indices, result.indices)
+    assert_values(call, x, outputs, result)
 
 
 def assert_gradient(call, actual, cotangent, result):

@@ -9,6 +9,9 @@ import oracle
 from comparison import LAYOUTS, sample, shape_of
 from hypothesis import strategies as st
 
+# Whether to draw the padding mode "symmetric", and tuples with a mode for each axis.
+ALL_PADDING_MODES = False
+
 DEPTH = int(os.environ.get("JAXPOOL_TEST_DEPTH", "1"))
 
 
@@ -113,6 +116,14 @@ def small_sliding(rank):
     return sliding(*[small_axis(spare=(20, 9, 4, 2)[rank - 1])] * rank)
 
 
+def padding_modes(rank):
+    modes = ["reflect", "circular", "replicate", "zeros"]
+    if not ALL_PADDING_MODES:
+        return st.sampled_from(modes)
+    one = st.sampled_from(["symmetric", *modes])
+    return st.tuples(*[one] * rank) | one
+
+
 @st.composite
 def adaptive(draw, rank):
     most = (90, 24, 9, 5)[rank - 1]
@@ -139,12 +150,12 @@ class Data(NamedTuple):
         return sample(shape, dtype, self.kind, self.seed)
 
 
-def data(*kinds):
+def data(*kinds, layouts=LAYOUTS, channels=(3, 1, 2, 8, 19)):
     return st.builds(
         Data,
-        layout=st.sampled_from(LAYOUTS),
+        layout=st.sampled_from(layouts),
         batch=st.sampled_from([(2,), (), (1,), (2, 1)]),
-        channels=st.sampled_from([3, 1, 2, 8, 19]),
+        channels=st.sampled_from(channels),
         kind=st.sampled_from(kinds),
         seed=between(0, 999),
         elements=st.sampled_from([4096, 0]),

@@ -99,8 +99,9 @@ def _winner(values):
     return nans[-1] if nans else values.index(max(values))
 
 
-def roi_max_pool(x, boxes, output_size, batch_indices, g, spatial_scale=1.0):
-    """The result, and the gradient by `x` for the cotangent `g`."""
+def roi_max_pool(x, boxes, output_size, batch_indices, g, spatial_scale=1.0, read=None):
+    """The result, or `read` at its winners, and the gradient by `x` for the cotangent `g`."""
+    read = x if read is None else read
     x, g = x.astype(np.float64), g.astype(np.float64)
     y, dx = np.zeros(g.shape), np.zeros(x.shape)
     for k in _used_boxes(x, boxes, batch_indices, y):
@@ -109,7 +110,7 @@ def roi_max_pool(x, boxes, output_size, batch_indices, g, spatial_scale=1.0):
             cells = itertools.product(*(axis[i] for axis, i in zip(axes, where, strict=True)))
             if places := [(batch_indices[k], *cell, c) for cell in cells]:
                 best = places[_winner([x[place] for place in places])]
-                y[k, *where, c] = x[best]
+                y[k, *where, c] = read[best]
                 dx[best] += g[k, *where, c]
     return y, dx
 
@@ -141,12 +142,13 @@ def segment_avg_pool(x, segment_ids, g, weights=None):
     return segment_sum_pool(x, segment_ids, g, weights, average=True)
 
 
-def segment_max_pool(x, segment_ids, g):
-    """The result, and the gradient by `x` for the cotangent `g`."""
+def segment_max_pool(x, segment_ids, g, read=None):
+    """The result, or `read` at its winners, and the gradient by `x` for the cotangent `g`."""
+    read = x if read is None else read
     x, g = x.astype(np.float64), g.astype(np.float64)
     y, dx = np.zeros(g.shape), np.zeros(x.shape)
     for where, places in _members(segment_ids, g.shape):
         if places:
             best = places[_winner([x[place] for place in places])]
-            y[where], dx[best] = x[best], g[where]
+            y[where], dx[best] = read[best], g[where]
     return y, dx

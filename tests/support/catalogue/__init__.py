@@ -1,28 +1,36 @@
 """One call of every function, for the tests that each of them must pass.
 
-Each module here has two functions of an `(N, H, W, C)` shape, which give calls by name. `calls`
-join every test. `variants` reach further lowerings, and join only the tests of sharding, export and
-cost. An array option starts with the batch axis, so that it can be mapped with the input.
+Every module in this folder joins by itself. It has one or both of two functions, which take an
+`(N, H, W, C)` shape and give a `comparison.Call` for each of some names. `calls` join every test.
+`variants` reach further lowerings, and join only the guards and the tests of sharding and export.
+An array option starts with the batch axis, so that it can be mapped with the input.
 """
 
+import importlib
+import pkgutil
+import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from comparison import IMPLEMENTATIONS, sample
 
-from catalogue import core, fake_quantized, regions, windows
+MODULES = [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
 
-MODULES = (core, windows, regions, fake_quantized)
+
+def _gathered(shape, *kinds):
+    makers = [getattr(m, kind) for kind in kinds for m in MODULES if hasattr(m, kind)]
+    pairs = [pair for make in makers for pair in make(shape).items()]
+    assert len(dict(pairs)) == len(pairs), "Two calls in the catalogue have the same name."
+    return dict(pairs)
 
 
 def calls(shape):
-    return {name: call for module in MODULES for name, call in module.calls(shape).items()}
+    return _gathered(shape, "calls")
 
 
 def all_calls(shape):
-    variants = {name: call for module in MODULES for name, call in module.variants(shape).items()}
-    return calls(shape) | variants
+    return _gathered(shape, "calls", "variants")
 
 
 SHAPE = (2, 5, 4, 3)
@@ -53,23 +61,34 @@ def channels_first(call, x=X):
     return replace(call, options=options), np.moveaxis(x, -1, 1)
 
 
-def served(names=CALLS, dtype="float32"):
+def one_of(choices, name, turn=0):
+    """A choice that depends on the name alone, so that a new call changes no other call's tests."""
+    return choices[(zlib.crc32(name.encode()) + turn) % len(choices)]
+
+
+def served(names=CALLS, implementations=IMPLEMENTATIONS):
     """Each of the named calls with each implementation that is documented to serve it."""
     return [
         (name, implementation)
         for name in names
-        for implementation in IMPLEMENTATIONS
-        if implementation != "native" or CALLS[name].served_by_kernels(dtype)
+        for implementation in implementations
+        if implementation != "native" or CALLS[name].served_by_kernels()
     ]
 
 
-def each_call(names=CALLS, quick=()):
-    """Runs a test of `(call, implementation)` on every served pair."""
+def each_call(names=CALLS, implementations=IMPLEMENTATIONS, quick=(), slow=()):
+    """Runs a test of `(call, implementation)` on every served pair.
+
+    `quick` names the calls that get that marker, and `slow` the implementations.
+    """
     cases = [
         pytest.param(
-            CALLS[name], how, id=f"{name}-{how}", marks=[pytest.mark.quick] * (name in quick)
+            CALLS[name],
+            how,
+            id=f"{name}-{how}",
+            marks=[pytest.mark.quick] * (name in quick) + [pytest.mark.slow] * (how in slow),
         )
-        for name, how in served(names)
+        for name, how in served(names, implementations)
     ]
     return pytest.mark.parametrize(("call", "implementation"), cases, indirect=["implementation"])
 

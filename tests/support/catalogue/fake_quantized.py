@@ -32,10 +32,6 @@ class FakeQuantized(Call):
         return replace(floats, value_rows=floats.planes.rows(steps * scale))
 
 
-def calls(shape):
-    return {}
-
-
 def variants(shape):
     window = {"kernel_size": (3, 3), "stride": 2, "padding": 1}
     return {"fake_quantized": FakeQuantized("fake_quantized_avg_pool", 2, window | QUANTIZATION)}
