@@ -14,7 +14,8 @@ import jaxpool
 
 GEOMETRY = "kernel_size, stride=None, padding=0, *, dilation=1, ceil_mode=False"
 WINDOW = f"{GEOMETRY}, padding_mode=None"
-COMMON = "layout=None, implementation=None"
+LAYOUT = "layout=None, implementation=None"
+COMMON = f"axis=None, {LAYOUT}"
 DIVISOR = "count_include_pad=True, divisor_override=None"
 BOUNDS = "output_min=None, output_max=None"
 QUANT = f"zero_point, scale=None, output_scale=None, output_zero_point=None, {BOUNDS}, emulate=None"
@@ -63,8 +64,8 @@ FIXED = {with_rank(name, rank): (name, rank) for name in RANKED for rank in (1, 
 SIGNATURES = {
     "quantize": "x, scale, zero_point, dtype",
     "fake_quantize": "x, scale, zero_point, dtype",
-    "roi_align": f"{BOXES}, sampling_ratio=-1, aligned=False, {COMMON}",
-    "roi_max_pool": f"{BOXES}, {COMMON}",
+    "roi_align": f"{BOXES}, sampling_ratio=-1, aligned=False, {LAYOUT}",
+    "roi_max_pool": f"{BOXES}, {LAYOUT}",
     "dequantize": "x, scale, zero_point",
     "pooled_size": f"input_size, {GEOMETRY}",
     "default_implementation": "name",

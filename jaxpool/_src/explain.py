@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxpool._src.arguments import public, type_error
-from jaxpool._src.dispatch import Choice, Record, recording
+from jaxpool._src.lowering.dispatch import Choice, Record, recording
 
 
 class Explanation(tuple[Choice, ...]):

@@ -20,7 +20,7 @@ def lp_pool(input: Any, norm_type: Any, options: dict[str, Any]) -> Array:
     if not (1 / 1024 <= abs(p) <= 1024 or math.isinf(p)):
         raise value_error(f"norm_type={p:g} must be from 1/1024 to 1024 in size, or infinite.")
     geometry = args.Geometry(options["kernel_size"], options["stride"], 0, 1, options["ceil_mode"])
-    window = args.sliding_window(x, geometry, options["layout"])
+    window = args.sliding_window(x, geometry, args.as_layout(options["layout"]))
     is_cut = uniform_divisor(window, "real") is None
     if math.isinf(p) or (p > 0 and p % 2 == 0 and not is_cut):
         return jaxpool.lp_pool(x, p, **options)

@@ -17,7 +17,7 @@ import jaxpool
 from jaxpool._src.backends import native as backend
 from jaxpool._src.backends.native import kernels, library
 from jaxpool._src.backends.protocol import Target
-from jaxpool._src.geometry.window import Sliding, Window
+from jaxpool._src.geometry.window import Sliding, Window, spatial_dims
 from jaxpool._src.operations.quantized import QuantizedMean
 from jaxpool._src.operations.windows import WindowMax, WindowSum
 
@@ -217,7 +217,7 @@ def test_narrow_integers_are_summed_and_compared_exactly(name, dtype):
     taps, (kernel, stride, padding) = pools.taps(x, 0), pools.case.window
     sizes = zip(x.shape[2:], taps.shape[2:4], strict=True)
     axes = [Sliding(size, out, kernel, stride, 1, padding, padding) for size, out in sizes]
-    operation = WindowSum(Window(axes, channels_last=pools.case.layout == "NHWC"))
+    operation = WindowSum(Window(axes, spatial_dims(2, pools.case.layout == "NHWC")))
     sums, methods = on_every_set(lambda x: kernels.over_windows(operation, x), pools.stored(x))
     assert_equal(sums, pools.stored(taps.sum(-1, np.int32)))
     assert methods == pools.case.pooled
@@ -239,7 +239,7 @@ def test_a_mean_is_rounded_as_by_a_true_division(divisor):
     # Sorting keeps tiny sums, for which a whole block is really divided, away from the others.
     bits = np.sort(np.random.default_rng(0).integers(0, 2**32, 2**18, np.uint32))
     x = np.append(bits.view(np.float32), np.float32([np.inf, -np.inf, 0] * 64))[None]
-    operation = WindowSum(Window([Sliding(1, 1, 1)], channels_last=True), divisor)
+    operation = WindowSum(Window([Sliding(1, 1, 1)], (-2,)), divisor)
     mean, _ = on_every_set(lambda x: kernels.over_windows(operation, x), x)
     with np.errstate(all="ignore"):
         expected = x / np.float32(divisor)
@@ -280,9 +280,7 @@ def test_unpooling_keeps_the_last_of_equal_indices(layout, dtype):
 @pytest.mark.parametrize("dtype", HALVES)
 def test_every_half_precision_value_passes_through_max(dtype):
     x = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(1, 1, -1)
-    result = kernels.over_windows(
-        WindowMax(Window([Sliding(1, 1, 1)], channels_last=True)), jnp.asarray(x)
-    )
+    result = kernels.over_windows(WindowMax(Window([Sliding(1, 1, 1)], (-2,))), jnp.asarray(x))
     with np.errstate(invalid="ignore"):
         # XLA's threads flush what is subnormal in float32.
         kept = ~(np.abs(np.float64(x)) < np.finfo(np.float32).tiny)
@@ -296,7 +294,7 @@ def test_half_precision_sums_are_rounded_once_to_even(dtype, divisor):
     # Each value with its neighbour makes every tie, and overflows at the top of the range.
     bits = np.arange(2**16, dtype=np.uint16)
     x = np.stack([bits, bits + np.uint16(1)]).view(dtype)
-    window = Window((Sliding.over_all(2),), channels_last=True)
+    window = Window((Sliding.over_all(2),), (-2,))
     result = np.asarray(kernels.over_windows(WindowSum(window, divisor), jnp.asarray(x)))[0]
     with np.errstate(all="ignore"):
         expected = (np.float32(x).sum(0) / np.float32(divisor)).astype(dtype)
@@ -309,7 +307,7 @@ def test_half_precision_sums_are_rounded_once_to_even(dtype, divisor):
     ("shape", "channels_last"), [((2**22,), False), ((2**18, 40), True), ((2**18, 3), True)]
 )
 def test_long_sums_keep_their_precision(shape, channels_last):
-    window = Window((Sliding.over_all(shape[0]),), channels_last)
+    window = Window((Sliding.over_all(shape[0]),), spatial_dims(1, channels_last))
     mean = kernels.over_windows(WindowSum(window, "real"), jnp.full(shape, 0.1, jnp.float32))
     np.testing.assert_allclose(mean, 0.1, rtol=4e-6)
 
@@ -320,8 +318,8 @@ def test_quantized_mean_tells_a_tie_from_its_neighbours(cells):
     # The means are 254.5 and 253.5, and one cell's worth above and below each.
     bases, nudges = np.repeat([254, 253], 3), np.tile([-1, 0, 1], 2)
     x = np.uint8(bases[:, None]) + (np.arange(cells) < (cells // 2 + nudges)[:, None])
-    window = Window((Sliding.over_all(cells),), channels_last=False)
-    mean = kernels.over_windows(
+    window = Window((Sliding.over_all(cells),), (-1,))
+    mean = kernels.quantized_mean(
         QuantizedMean(window, "real"), jnp.asarray(x), jnp.zeros((1, 1), jnp.int32)
     )
     assert mean.ravel().tolist() == [254, 254, 255, 253, 254, 254]
@@ -331,10 +329,12 @@ def test_quantized_mean_tells_a_tie_from_its_neighbours(cells):
 @pytest.mark.parametrize("divisor", [-(2**31), 2**31 - 1])
 def test_quantized_mean_takes_any_int32_divisor(divisor):
     cells = 2**23 - 1
-    window = Window((Sliding.over_all(2047), Sliding.over_all(4097)), channels_last=False)
+    window = Window((Sliding.over_all(2047), Sliding.over_all(4097)), (-2, -1))
     x = jnp.full((2047, 4097), -128, jnp.int8)
     assert 0.5 < 255 * x.size / abs(divisor) < 1 and x.size <= cells
-    mean = kernels.over_windows(QuantizedMean(window, divisor), x, jnp.full((1, 1), 127, jnp.int32))
+    mean = kernels.quantized_mean(
+        QuantizedMean(window, divisor), x, jnp.full((1, 1), 127, jnp.int32)
+    )
     assert mean.item() == (126 if divisor > 0 else 127)
 
 
@@ -376,7 +376,8 @@ def call_handler(
     unit = [0, 1, 1, 1, 1, 1, 0, 0]
     operands = [np.resize(np.array(values, dtype), x), *([] if mask is None else [mask])]
     shapes = [*(operand.shape for operand in operands), y]
-    attributes = kernels.attributes(WindowSum(Window([], channels_last=True))) | {
+    attributes = kernels.attributes(WindowSum(Window([], (-2,)))) | {
+        "masked": mask is not None,
         "axes": np.int64([*unit, *unit, *(width or [0, 4, 2, 2, 2, 1, 0, 0])]),
         "shapes": np.int64([size for shape in shapes for size in (len(shape), *shape)]),
     }
@@ -461,6 +462,9 @@ def test_without_a_library_the_kernels_say_why(monkeypatch, tmp_path, content, r
     monkeypatch.setattr(library, "PATH", tmp_path / "libjaxpool.so")
     if content:
         library.PATH.write_text(content)
-    window = Window((Sliding(4, 2, 2, 2),), channels_last=False)
+    window = Window((Sliding(4, 2, 2, 2),), (-1,))
     x = jax.ShapeDtypeStruct((4,), np.float32)
-    assert reason in backend.lower(WindowMax(window), [x], Target(("cpu",))).reason
+    assert (
+        reason
+        in backend.rules(Target(("cpu",)))[WindowMax].objection(WindowMax(window), [x]).reason
+    )

@@ -14,7 +14,15 @@ from jaxpool._src.arguments.arrays import (
 )
 from jaxpool._src.arguments.caller import FixedRank, calling, public, type_error, value_error
 from jaxpool._src.arguments.implementation import as_request
-from jaxpool._src.arguments.layout import agreed_rank, as_layout
+from jaxpool._src.arguments.layout import (
+    Layout,
+    agreed_rank,
+    as_filled_plane,
+    as_layout,
+    as_plane,
+    describe,
+    require_countable,
+)
 from jaxpool._src.arguments.regions import as_boxes, as_ids, as_scale, box_grid, segment_rank
 from jaxpool._src.arguments.static import (
     Int,
@@ -36,13 +44,9 @@ from jaxpool._src.arguments.weights import as_weights, checked_weights, widened
 from jaxpool._src.arguments.windows import (
     Geometry,
     adaptive_window,
-    as_padding_mode,
-    describe,
+    centred,
     global_window,
     placed_windows,
-    require_countable,
     require_static_sizes,
     sliding_window,
-    spatial_shape,
-    window_and_mode,
 )

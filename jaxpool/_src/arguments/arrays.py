@@ -1,5 +1,7 @@
 """Checks of the arguments that may be traced."""
 
+import itertools
+import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -104,18 +106,33 @@ def require_broadcast(name: str, value: Operand, shape: Shape, wanted: str) -> N
         )
 
 
-def require_like(name: str, value: Operand, x: Operand) -> None:
+def _with_axes(name: str, shape: Shape, x: Operand, plane: Plane) -> str:
+    """How to index an array of `shape` so that it broadcasts to `x`, best along the pooled axes."""
+
+    def fit(dims: tuple[int, ...]) -> tuple[bool, int]:
+        fits = all(size in (1, x.shape[dim]) for size, dim in zip(shape, dims, strict=True))
+        return fits, len(set(dims) & set(plane.dims))
+
+    dims = max(itertools.combinations(range(-x.ndim, 0), len(shape)), key=fit)
+    index = ", ".join(":" if dim in dims else "None" for dim in range(-x.ndim, 0))
+    index = re.sub(r"^(:, )+(?=None(, None)*$)", "..., ", index)
+    return f"{name}[{re.sub('(, :)+$', '', index)}]"
+
+
+def require_like(name: str, value: Operand, x: Operand, plane: Plane) -> None:
     """Checks the shape of a mask or of weights."""
     if value.ndim != x.ndim:
+        advice = "Take its extra axes out."
+        if value.ndim < x.ndim:
+            advice = f"Give it axes of size 1, as in {_with_axes(name, value.shape, x, plane)}."
         raise value_error(
             f"{name} has shape {value.shape}, but needs as many axes as x, of shape {x.shape}. "
-            f"Give it axes of size 1, as in {name}[..., None] (or {name}[:, None] for channels "
-            "first)."
+            + advice
         )
     require_broadcast(name, value, x.shape, "Each of its axes has the size of x's, or 1.")
 
 
-def as_mask(value: Any, x: Operand) -> Operand | None:
+def as_mask(value: Any, x: Operand, plane: Plane) -> Operand | None:
     if value is None:
         return None
     mask = as_operand("mask", value)
@@ -124,7 +141,7 @@ def as_mask(value: Any, x: Operand) -> Operand | None:
             f"mask must be boolean or integer, got {mask.dtype}. Pass mask != 0, or weights= for a "
             "weighted average."
         )
-    require_like("mask", mask, x)
+    require_like("mask", mask, x, plane)
     return mask if mask.dtype == np.bool_ else mask.astype(bool)
 
 

@@ -8,7 +8,7 @@ import jax
 
 from jaxpool._src.arguments.caller import caller_name, public, value_error
 from jaxpool._src.arguments.static import choice
-from jaxpool._src.dispatch import IMPLEMENTATIONS, Request
+from jaxpool._src.lowering.dispatch import IMPLEMENTATIONS, Request
 
 # It belongs to one thread, and is part of the key of JAX's caches.
 _default = jax.make_user_context(None)

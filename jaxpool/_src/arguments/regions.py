@@ -9,12 +9,11 @@ import numpy as np
 from jaxpool._src.arguments import static
 from jaxpool._src.arguments.arrays import Operand, as_operand, concrete, require_broadcast
 from jaxpool._src.arguments.caller import type_error, value_error
-from jaxpool._src.arguments.layout import Layout, agreed_rank
+from jaxpool._src.arguments.layout import Layout, as_filled_plane, describe, require_countable
 from jaxpool._src.arguments.weights import widened
-from jaxpool._src.arguments.windows import describe, require_countable, spatial_shape
 from jaxpool._src.geometry.boxes import Grid
 from jaxpool._src.geometry.symbolic import is_static
-from jaxpool._src.geometry.window import Shape
+from jaxpool._src.geometry.window import Shape, spatial_dims
 from jaxpool._src.numerics.dtypes import is_float
 
 
@@ -89,8 +88,8 @@ def box_grid(
         raise type_error(f"x must hold floats, got {x.dtype}. Pass x.astype(jnp.float32).")
     outs = static.per_axis("output_size", output_size, static.positive)
     corner = [0] * (boxes.shape[-1] // 2)
-    rank = agreed_rank(form, output_size=outs, **{"the length of a box": corner})
-    sizes = spatial_shape(x, rank, form)
+    sizes = as_filled_plane(x, form, "x", output_size=outs, **{"the length of a box": corner}).sizes
+    rank = len(sizes)
     batch = _batch_shape(x, rank, form)
     if images is None and boxes.shape[:-2] != batch:
         raise value_error(
@@ -106,7 +105,7 @@ def box_grid(
         )
     count = 1 if images is None else batch[0]
     last = form.channels_last or not form.has_channels
-    grid = Grid(sizes, last, tuple(static.for_each_axis(outs, rank)), count)
+    grid = Grid(sizes, spatial_dims(rank, last), tuple(static.for_each_axis(outs, rank)), count)
     require_countable(sizes, grid.outs)
     static.require_int32("the batch that batch_indices refers to", count * grid.cells)
     return grid
@@ -114,8 +113,8 @@ def box_grid(
 
 def segment_rank(x: Operand, form: Layout, **per_cell: Operand | None) -> int:
     """The rank, once the arrays with one entry for each cell are known to fit `x`."""
-    rank = agreed_rank(form)
-    sizes = spatial_shape(x, rank, form)
+    sizes = as_filled_plane(x, form).sizes
+    rank = len(sizes)
     require_countable(sizes)
     shape = (*_batch_shape(x, rank, form), *sizes)
     for name, array in per_cell.items():

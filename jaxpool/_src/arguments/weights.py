@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxpool._src.arguments.arrays import Operand, as_operand, concrete, require_like, require_real
 from jaxpool._src.arguments.caller import value_error
+from jaxpool._src.geometry.window import Plane
 
 
 def checked_weights(weights: Operand) -> Operand:
@@ -29,12 +30,12 @@ def checked_weights(weights: Operand) -> Operand:
     return weights
 
 
-def as_weights(value: Any, x: Operand) -> Operand | None:
+def as_weights(value: Any, x: Operand, plane: Plane) -> Operand | None:
     """Weights that are shaped like a mask for `x`."""
     if value is None:
         return None
     weights = as_operand("weights", value)
-    require_like("weights", weights, x)
+    require_like("weights", weights, x, plane)
     return widened(checked_weights(weights))
 
 

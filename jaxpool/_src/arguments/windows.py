@@ -1,8 +1,7 @@
 """From a call's geometry arguments to a validated `Window`."""
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, cast, get_args
 
 import jax
@@ -10,15 +9,16 @@ import jax
 from jaxpool._src.arguments import static
 from jaxpool._src.arguments.arrays import Operand
 from jaxpool._src.arguments.caller import value_error
-from jaxpool._src.arguments.layout import Layout, agreed_rank, as_layout
-from jaxpool._src.geometry.padding import PaddingMode, sliding_by_dim
+from jaxpool._src.arguments.layout import Layout, as_filled_plane, describe, require_countable
 from jaxpool._src.geometry.symbolic import is_static, surely_at_least
-from jaxpool._src.geometry.window import Axis, Shape, Sliding, Window, adaptive_axis, spatial_dims
+from jaxpool._src.geometry.window import Axis, PaddingMode, Plane, Sliding, Window, adaptive_axis
 
 _NAMED_PADDINGS = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
-# What NumPy calls the padding modes.
-_OTHER_NAMES = {"edge": "replicate", "wrap": "circular", "constant": "zeros"}
-_LETTERS = {1: "L", 2: "HW", 3: "DHW"}
+# What NumPy and SciPy call the padding modes.
+_OTHER_NAMES = {
+    **dict.fromkeys(("edge", "nearest"), "replicate"),
+    **{"wrap": "circular", "constant": "zeros", "mirror": "reflect"},
+}
 # The padding of one axis: a name such as "SAME", or the cells `(low, high)`.
 _Padding: TypeAlias = str | tuple[int, int]
 
@@ -31,62 +31,11 @@ class Geometry(NamedTuple):
     padding: Any = 0
     dilation: Any = 1
     ceil_mode: Any = False
+    padding_mode: Any = None
 
 
-def describe(x: Operand, rank: int, form: Layout) -> str:
-    """How a shape was read, since a wrong layout is the usual cause of a bad size."""
-
-    def spelled(last: bool) -> str:
-        if rank not in _LETTERS:
-            return "channels_last" if last else "channels_first"
-        return f"N{_LETTERS[rank]}C" if last else f"NC{_LETTERS[rank]}"
-
-    read = spelled(form.channels_last) if form.has_channels else f"N{_LETTERS[rank]}"
-    other = "first" if form.channels_last else "last"
-    return (
-        f"x has shape {x.shape}, read as {read}; if it is channels {other}, "
-        f'pass layout="{spelled(not form.channels_last)}".'
-    )
-
-
-def spatial_shape(x: Operand, rank: int, form: Layout, name: str = "x") -> Shape:
-    if x.ndim < rank + form.has_channels:
-        raise value_error(f"{name} has shape {x.shape}, but {_too_few_axes(x, rank, form, name)}")
-    sizes = tuple(x.shape[dim] for dim in spatial_dims(rank, form.channels_last))
-    if 0 in sizes:
-        raise value_error(
-            f"{name} has an empty spatial axis, so there is nothing to pool. "
-            + describe(x, rank, form)
-        )
-    return sizes
-
-
-def _too_few_axes(x: Operand, rank: int, form: Layout, name: str) -> str:
-    if not form.has_channels:
-        return f"its layout has {rank} spatial {'axis' if rank == 1 else 'axes'}."
-    advice = [f"needs at least {rank + 1} axes: {rank} spatial and one for channels."]
-    # Haiku and TensorFlow give a window an entry for every axis, as in (1, 3, 3, 1).
-    for_every_axis = form.rank is form.named_rank is None and x.ndim == rank > 2
-    if for_every_axis:
-        advice.append(
-            "kernel_size, like every per-axis argument, holds the spatial axes only: leave out its "
-            "entries for the batch and the channels."
-        )
-    else:
-        where = f"{name}[..., None]" if form.channels_last else f"{name}[None]"
-        advice.append(f"Add a channel axis with {where}.")
-    if x.ndim == rank and rank in _LETTERS:
-        advice.append(f'An array without channels can also be given layout="{_LETTERS[rank]}".')
-    return " ".join(advice)
-
-
-def require_countable(*planes: Shape) -> None:
-    for sizes in planes:
-        static.require_int32(f"a plane of shape {sizes}", math.prod(sizes))
-
-
-def _checked_window(axes: Sequence[Axis], form: Layout) -> Window:
-    window = Window(axes, form.channels_last)
+def _checked_window(axes: Sequence[Axis], plane: Plane) -> Window:
+    window = Window(axes, plane.dims)
     require_countable(window.sizes, window.outs)
     static.require_int32(f"a window of kernel_size={window.kernels}", window.cells)
     return window
@@ -128,34 +77,60 @@ def _sliding_axis(
     return Sliding(size, out, kernel, stride, dilation, low, high)
 
 
+def centred(kernel: int) -> tuple[int, int]:
+    """The padding that centres a window on its cell. A `Geometry` may hold this very function."""
+    return (kernel - 1) // 2, kernel // 2
+
+
+def _as_mode(name: str, value: Any) -> PaddingMode:
+    if value is None:
+        raise value_error(
+            "an entry of padding_mode is None. Give every axis a mode, or pass padding_mode=None "
+            "for empty padding on all of them."
+        )
+    if isinstance(value, str) and (ours := _OTHER_NAMES.get(value.lower())):
+        raise value_error(f'padding_mode={value!r} is unknown. It is called "{ours}" here.')
+    return cast(PaddingMode, static.choice(name, value, get_args(PaddingMode)))
+
+
 def placed_windows(
-    sizes_of: Callable[[int], Sequence[int]],
-    hint: Callable[[int], str],
-    form: Layout,
-    given: Geometry,
-    **other_ranks: object,
+    plane_for: Callable[..., Plane], hint: Callable[[int], str], given: Geometry
 ) -> Window:
-    """`sizes_of` gives the input's spatial shape for a rank, and `hint` ends an error about it."""
-    kernel_size, stride, padding, dilation, ceil_mode = given
+    """`plane_for` takes the per-axis arguments, and `hint` ends an error about a plane's rank."""
+    kernel_size, stride, padding, dilation, ceil_mode, mode = given
     kernel = static.per_axis("kernel_size", kernel_size, static.positive)
     parsed: dict[str, Any] = {
         "kernel_size": kernel,
         "stride": None if stride is None else static.per_axis("stride", stride, static.positive),
-        "padding": _as_padding(padding),
+        "padding": padding if padding is centred else _as_padding(padding),
         "dilation": static.per_axis("dilation", dilation, static.positive),
     }
-    rank = agreed_rank(form, **parsed, **other_ranks)
+    mode = None if mode is None else static.per_axis("padding_mode", mode, _as_mode)
+    plane = plane_for(**parsed, padding_mode=mode)
+    rank = plane.rank
+    modes: list[PaddingMode | None] = static.for_each_axis(mode, rank)
     if parsed["padding"] == "CAUSAL" and rank != 1:
         raise value_error(
             f'padding="CAUSAL" is for one spatial axis, and there are {rank}. Give each axis a '
             "(low, high) pair, with (dilation * (kernel_size - 1), 0) for time."
         )
+    if parsed["padding"] == "CAUSAL" and modes[0] in ("reflect", "circular", "symmetric"):
+        raise value_error(
+            f'padding="CAUSAL" cannot go with padding_mode="{modes[0]}", which would read the '
+            'future. Use "replicate" or "zeros".'
+        )
+    if padding is centred:
+        parsed["padding"] = list(map(centred, static.for_each_axis(kernel, rank)))
     parsed["stride"] = parsed["stride"] or kernel
     ceil = static.flag("ceil_mode", ceil_mode)
     columns = [static.for_each_axis(value, rank) for value in parsed.values()]
     axes = [
         _sliding_axis(n, k, s, p, d, ceil)
-        for n, k, s, p, d in zip(sizes_of(rank), *columns, strict=True)
+        for n, k, s, p, d in zip(plane.sizes, *columns, strict=True)
+    ]
+    axes = [
+        axis if (axis.low, axis.high) == (0, 0) else replace(axis, mode=own)
+        for axis, own in zip(axes, modes, strict=True)
     ]
     padded = tuple(axis.low + axis.size + axis.high for axis in axes)
     if any(axis.out == 0 for axis in axes):
@@ -168,55 +143,31 @@ def placed_windows(
         overhang = axis.beyond - axis.high
         reach = length + overhang * surely_at_least(overhang, 0)
         static.require_int32("a spatial axis, with its padding,", reach)
-    return _checked_window(axes, form)
+    return _checked_window(axes, plane)
 
 
-def sliding_window(x: Operand, given: Geometry, layout: Any) -> Window:
-    form = as_layout(layout)
-    sizes_of, hint = partial(spatial_shape, x, form=form), partial(describe, x, form=form)
-    return placed_windows(sizes_of, hint, form, given)
+def sliding_window(x: Operand, given: Geometry, form: Layout) -> Window:
+    return placed_windows(
+        lambda **per_axis: as_filled_plane(x, form, **per_axis),
+        lambda rank: describe(x, rank, form),
+        given,
+    )
 
 
-def as_padding_mode(value: Any, padding: Any) -> PaddingMode | None:
-    """The padding mode, for a call whose `padding` has been checked."""
-    if isinstance(value, str) and (ours := _OTHER_NAMES.get(value.lower())):
-        raise value_error(f'padding_mode={value!r} is unknown. It is called "{ours}" here.')
-    mode = cast(PaddingMode | None, static.choice("padding_mode", value, get_args(PaddingMode)))
-    if mode in ("reflect", "circular") and _as_padding(padding) == "CAUSAL":
-        raise value_error(
-            f'padding="CAUSAL" cannot go with padding_mode="{mode}", which would read the future. '
-            'Use "replicate" or "zeros".'
-        )
-    return mode
-
-
-def window_and_mode(
-    x: Operand, given: Geometry, padding_mode: Any, layout: Any
-) -> tuple[Window, PaddingMode | None]:
-    """Sliding windows and their padding mode, which is None if there is no padding."""
-    window, mode = sliding_window(x, given, layout), as_padding_mode(padding_mode, given.padding)
-    pads = any((axis.low, axis.high) != (0, 0) for axis in sliding_by_dim(window).values())
-    return window, mode if pads else None
-
-
-def adaptive_window(x: Operand, output_size: Any, layout: Any) -> Window:
+def adaptive_window(x: Operand, output_size: Any, form: Layout) -> Window:
     def entry(name: str, value: Any) -> int | None:
         return None if value is None else static.positive(name, value)
 
-    form = as_layout(layout)
     wanted = static.per_axis("output_size", output_size, entry)
-    rank = agreed_rank(form, output_size=wanted)
-    sizes = spatial_shape(x, rank, form)
-    pairs = zip(sizes, static.for_each_axis(wanted, rank), strict=True)
-    axes = [adaptive_axis(size, out or size) for size, out in pairs]
-    return _checked_window(axes, form)
+    plane = as_filled_plane(x, form, output_size=wanted)
+    pairs = zip(plane.sizes, static.for_each_axis(wanted, plane.rank), strict=True)
+    return _checked_window([adaptive_axis(size, out or size) for size, out in pairs], plane)
 
 
-def global_window(x: Operand, layout: Any, keepdims: Any) -> tuple[Window, tuple[int, ...]]:
+def global_window(x: Operand, keepdims: Any, form: Layout) -> tuple[Window, tuple[int, ...]]:
     """The one window over all spatial axes, and the axes to drop from its result."""
-    form = as_layout(layout)
-    sizes = spatial_shape(x, agreed_rank(form), form)
-    window = _checked_window([Sliding.over_all(size) for size in sizes], form)
+    plane = as_filled_plane(x, form)
+    window = _checked_window([Sliding.over_all(size) for size in plane.sizes], plane)
     return window, () if static.flag("keepdims", keepdims) else window.dims
 
 

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxpool._src.geometry.symbolic import int32, is_static, surely_at_least
 from jaxpool._src.geometry.tables import bin_edges
-from jaxpool._src.geometry.window import Axis, Bins, Divisor, Shape, Sliding, Window
+from jaxpool._src.geometry.window import Axis, Bins, Divisor, Plane, Shape, Sliding, Window
 from jaxpool._src.numerics.division import divide
 
 
@@ -103,6 +103,6 @@ def masked(x: Array, mask: Array | None, fill: np.ndarray | float) -> Array:
     return x if mask is None else jnp.where(mask, x, np.asarray(fill, x.dtype))
 
 
-def mask_planes(mask: Array, window: Window) -> Array:
+def mask_planes(mask: Array, window: Plane) -> Array:
     """A mask that can be pooled: only its spatial axes need their full size."""
     return jnp.broadcast_to(mask, window.with_spatial(mask.shape, window.sizes))

@@ -5,7 +5,7 @@ import functools
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool._src.geometry.padding import PaddingMode, pad_along, padded_axis, sliding_by_dim
+from jaxpool._src.geometry.padding import pad_along, padded_axis
 from jaxpool._src.geometry.reshaping import resize
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Sliding, Window
@@ -31,17 +31,13 @@ def tap_slice(x: Array, dim: int, axis: Sliding, tap: int | Array) -> Array:
     return resize(lax.slice_in_dim(x, first, first + length, step, at), dim, 0, axis.out)
 
 
-def correlate(
-    x: Array, coefficients: Array, window: Window, mode: PaddingMode, *, sharded: bool
-) -> Array:
+def correlate(x: Array, coefficients: Array, window: Window, *, sharded: bool) -> Array:
     """Each window's weighted sum. The operation `Blur` describes the coefficients."""
-    lead, first = coefficients.shape[:-1], 0
     # Each coefficient becomes an array that broadcasts to `x`.
-    rows = jnp.moveaxis(coefficients, -1, 0).reshape(
-        coefficients.shape[-1], *lead, *[1] * (x.ndim - len(lead))
-    )
-    for dim, axis in sliding_by_dim(window).items():
-        x = pad_along(x, dim, axis, mode, sharded=sharded)
+    rows = jnp.expand_dims(jnp.moveaxis(coefficients, window.dims[0], 0), window.dims[0])
+    first = 0
+    for dim, axis in window.sliding.items():
+        x = pad_along(x, dim, axis, sharded=sharded)
         x = _correlate_along(x, rows[first : first + axis.kernel], dim, padded_axis(axis))
         first += axis.kernel
     return x

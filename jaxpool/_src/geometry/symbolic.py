@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxpool._src.jax_versions import Inconclusive
+from jaxpool._src.jax_internals import Inconclusive
 
 
 def is_static(*sizes: int) -> bool:
@@ -27,11 +27,3 @@ def surely_at_least(size: int, bound: int) -> bool:
 def int32(size: int | Array) -> Array:
     """A number or a symbolic size, as an int32 scalar."""
     return jnp.asarray(size).astype(np.int32)
-
-
-def require_when_called(condition: Array, message: str) -> None:
-    """Makes an exported program check a condition on its symbolic sizes."""
-    # JAX has no public way to do this.
-    from jax._src.export.shape_poly import shape_assertion
-
-    shape_assertion(condition, error_message=message)

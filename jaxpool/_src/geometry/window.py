@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -21,12 +21,17 @@ Shape: TypeAlias = tuple[int, ...]
 # and padding cells. A count of 0 is taken as 1.
 Divisor: TypeAlias = int | Literal["real", "padded"]
 
+PaddingMode: TypeAlias = Literal["zeros", "reflect", "replicate", "circular", "symmetric"]
+
 
 @dataclass(frozen=True)
 class Sliding:
     """Evenly spaced windows: tap `j` of window `i` is at `i * stride - low + j * dilation`.
 
-    `out` is stored because ceil mode lets the last window overhang the `high` padding.
+    `out` is stored because ceil mode lets the last window overhang the `high` padding. Padding is
+    empty, unless `mode` says what it holds. It then takes part like any cell: a mask is padded like
+    the values, and a zero of the mode `"zeros"` is never masked. An axis without padding has no
+    mode, and in a window either all axes with padding have one, or none does.
     """
 
     size: int
@@ -36,6 +41,7 @@ class Sliding:
     dilation: int = 1
     low: int = 0
     high: int = 0
+    mode: PaddingMode | None = None
 
     @classmethod
     def over_all(cls, size: int) -> "Sliding":
@@ -83,6 +89,7 @@ class Bins:
     size: int
     out: int
     dilation = 1
+    mode = None
 
     @cached_property
     def kernel(self) -> int:
@@ -109,28 +116,51 @@ def adaptive_axis(size: int, out: int) -> Sliding | Bins:
 
 @dataclass(frozen=True)
 class Plane:
-    """The spatial axes of an array of shape `(*lead, *sizes)`, or `(*lead, *sizes, C)`."""
+    """The spatial axes of an array. All its other axes are pooled apart from one another.
+
+    Attributes:
+        sizes: Their sizes.
+        dims: Where they are, in rising order. They are counted from the end, so that batch axes do
+            not matter. A back end gets only planes whose axes are `adjacent`.
+    """
 
     sizes: Shape
-    channels_last: bool
+    dims: tuple[int, ...]
 
     @property
     def rank(self) -> int:
         return len(self.sizes)
 
     @property
-    def dims(self) -> tuple[int, ...]:
-        """Where the spatial axes are, counted from the end so that batch axes do not matter."""
-        return spatial_dims(self.rank, self.channels_last)
+    def trailing(self) -> int:
+        """The number of axes after the spatial ones, which all count as channels."""
+        return -1 - self.dims[-1]
+
+    @property
+    def adjacent(self) -> bool:
+        return self.dims == spatial_dims(self.rank, self.trailing)
+
+    @property
+    def channels_last(self) -> bool:
+        return self.trailing > 0
 
     @property
     def channel_dim(self) -> int:
+        """Where the channels are, in a layout that has exactly one axis for them."""
         return -1 if self.channels_last else -self.rank - 1
 
+    def at(self, dims: tuple[int, ...]) -> Self:
+        """The same plane, in other axes of an array."""
+        return replace(self, dims=dims)
+
     def with_spatial(self, shape: Shape, spatial: Shape) -> Shape:
-        """`shape`, with its spatial part replaced."""
-        first = len(shape) + self.dims[0]
-        return (*shape[:first], *spatial, *shape[first + self.rank :])
+        """`shape`, with the size of each spatial axis replaced."""
+        sizes = dict(zip(self.dims, spatial, strict=True))
+        return tuple(sizes.get(dim, size) for dim, size in enumerate(shape, -len(shape)))
+
+    def others(self, shape: Shape) -> Shape:
+        """`shape`, without its spatial axes."""
+        return tuple(size for dim, size in enumerate(shape, -len(shape)) if dim not in self.dims)
 
 
 @dataclass(frozen=True)
@@ -139,9 +169,30 @@ class Window(Plane):
 
     axes: tuple[Axis, ...]
 
-    def __init__(self, axes: Iterable[Axis], channels_last: bool) -> None:
+    def __init__(self, axes: Iterable[Axis], dims: tuple[int, ...]) -> None:
         object.__setattr__(self, "axes", tuple(axes))
-        super().__init__(tuple(axis.size for axis in self.axes), channels_last)
+        super().__init__(tuple(axis.size for axis in self.axes), dims)
+
+    def at(self, dims: tuple[int, ...]) -> Self:
+        return type(self)(self.axes, dims)
+
+    @property
+    def has_modes(self) -> bool:
+        """Whether the padding holds something."""
+        return any(axis.mode for axis in self.axes)
+
+    def without_zeros(self) -> "Window":
+        """The windows for a sum, to which padded zeros are the same as empty padding."""
+        if {axis.mode for axis in self.axes} - {None} != {"zeros"}:
+            return self
+        return Window([replace(axis, mode=None) for axis in self.sliding.values()], self.dims)
+
+    @property
+    def sliding(self) -> dict[int, Sliding]:
+        """The axes of a window that has no bins, keyed by their dimension in the array."""
+        axes = {dim: axis for dim, axis in self.by_dim.items() if isinstance(axis, Sliding)}
+        assert len(axes) == self.rank
+        return axes
 
     @property
     def whole(self) -> bool:
@@ -183,6 +234,6 @@ class Window(Plane):
         return np.array(np.iinfo(self.winner_dtype).max, self.winner_dtype)
 
 
-def spatial_dims(rank: int, channels_last: bool) -> tuple[int, ...]:
-    """The spatial axes of a layout, as negative axis numbers."""
-    return tuple(range(-rank - channels_last, -channels_last))
+def spatial_dims(rank: int, trailing: int) -> tuple[int, ...]:
+    """Adjacent spatial axes, with `trailing` axes after them, as negative axis numbers."""
+    return tuple(range(-rank - trailing, -trailing))

@@ -1,22 +1,7 @@
 """The operations that pooling functions are composed of, each with its derivatives."""
 
-from jaxpool._src.operations.filters import (
-    Blur,
-    BlurTranspose,
-    Filter,
-    MomentGradient,
-    MomentTangents,
-    OfMoments,
-    WindowMedian,
-    WindowMoments,
-    WithMode,
-    with_mode,
-)
-from jaxpool._src.operations.indexed import Gather, Place, PlaceTranspose, Read, Scatter, Write
-from jaxpool._src.operations.means import CountsUnmasked, MaskedMean, MaskedSpread
-from jaxpool._src.operations.norms import RatioSum, Weighted, WindowNorm
-from jaxpool._src.operations.quantized import QuantizedMean
-from jaxpool._src.operations.regions import (
+from jaxpool._src.operations.blur import Blur, BlurTranspose
+from jaxpool._src.operations.boxes import (
     BoxMax,
     BoxPut,
     BoxSpread,
@@ -24,16 +9,19 @@ from jaxpool._src.operations.regions import (
     BoxTake,
     Maximum,
     OverBoxes,
-    OverRegions,
     ReadsBoxes,
     Sampled,
-    SegmentMax,
-    SegmentSpread,
-    SegmentSum,
     WritesBoxes,
 )
+from jaxpool._src.operations.indexed import AtIndices, Gather, Place, PlaceTranspose, Scatter
+from jaxpool._src.operations.median import WindowMedian
+from jaxpool._src.operations.moments import MomentGradient, MomentTangents, OfMoments, WindowMoments
+from jaxpool._src.operations.norms import RatioSpread, RatioSum, Weighted, WindowNorm
+from jaxpool._src.operations.quantized import QuantizedMean
+from jaxpool._src.operations.segments import SegmentMax, SegmentSpread, SegmentSum
 from jaxpool._src.operations.windows import (
     AtWinners,
+    Divided,
     Maskable,
     Put,
     Take,

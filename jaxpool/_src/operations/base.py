@@ -2,10 +2,11 @@
 
 import abc
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
-import jax
 from jax import Array, ShapeDtypeStruct
+
+from jaxpool._src.geometry.window import Plane
 
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
@@ -19,7 +20,7 @@ Jvp: TypeAlias = tuple[Arrays, Derivatives]
 Known: TypeAlias = Sequence[Array | None]
 
 
-def types_of(arrays: Iterable[Array | jax.core.ShapedArray]) -> Types:
+def types_of(arrays: Iterable[Any]) -> Types:
     return [ShapeDtypeStruct(x.shape, x.dtype) for x in arrays]
 
 
@@ -43,6 +44,10 @@ class Operation(abc.ABC, Generic[R_co]):
     def result_types(self, x: ShapeDtypeStruct, /, *others: ShapeDtypeStruct) -> Types:
         """The shape and dtype of each result."""
 
+    def broadcasts(self, operand: int, operands: int) -> bool:
+        """Whether this one of so many operands may have batch axes of size 1."""
+        return False
+
     def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
         """The results and their tangents, which must be linear in `tangents`."""
         raise NotImplementedError(f"{type(self).__name__} has no derivative.")
@@ -52,8 +57,21 @@ class Operation(abc.ABC, Generic[R_co]):
         raise NotImplementedError(f"{type(self).__name__} is not linear.")
 
 
+class OverPlanes(abc.ABC):
+    """An operation whose operands and results all have the same axes, apart from their sizes."""
+
+    @property
+    @abc.abstractmethod
+    def plane(self) -> Plane:
+        """The spatial axes."""
+
+    @abc.abstractmethod
+    def at(self, dims: tuple[int, ...]) -> Self:
+        """The same operation, for arrays that have their spatial axes at `dims`."""
+
+
 class Composite(Operation[Array]):
-    """An operation that others can express. A back end needs a case for it only to be faster."""
+    """An operation that others can express. A back end needs a rule for it only to be faster."""
 
     @abc.abstractmethod
     def expand(self, apply: Apply, /, *operands: Array) -> Array:

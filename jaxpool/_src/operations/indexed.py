@@ -4,30 +4,40 @@ Their second operand holds int32 indices. Each is a row-major position in its ow
 and one outside the plane reads 0 or writes nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from jax import ShapeDtypeStruct
 
 from jaxpool._src.geometry.window import Plane
-from jaxpool._src.operations.base import Linear, Types
+from jaxpool._src.operations.base import Linear, OverPlanes, Types
 
 
 @dataclass(frozen=True)
-class Read(Linear):
+class AtIndices(OverPlanes, Linear):
+    """The indices count the cells of the plane `cells`."""
+
+    cells: Plane
+
+    @property
+    def plane(self) -> Plane:
+        return self.cells
+
+    def at(self, dims: tuple[int, ...]) -> Self:
+        return replace(self, cells=self.cells.at(dims))
+
+
+class Read(AtIndices):
     """Gives one value for each index."""
 
     name = "take"
-    plane: Plane
 
     def result_types(self, x: ShapeDtypeStruct, /, *indices: ShapeDtypeStruct) -> Types:
         return [ShapeDtypeStruct(indices[0].shape, x.dtype)]
 
 
-@dataclass(frozen=True)
-class Write(Linear):
+class Write(AtIndices):
     """Takes one value for each index, and gives whole planes that are 0 elsewhere."""
-
-    plane: Plane
 
     def result_types(self, g: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
         return [ShapeDtypeStruct(self.plane.with_spatial(g.shape, self.plane.sizes), g.dtype)]

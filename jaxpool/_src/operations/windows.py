@@ -1,25 +1,44 @@
 """Operations over windows: sums, extremes, and the derivatives of both."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
-from jaxpool._src.geometry.window import Divisor, Window
+from jaxpool._src.geometry.cells import padding_counts
+from jaxpool._src.geometry.window import Divisor, Plane, Window
 from jaxpool._src.numerics.dtypes import sum_dtype
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.base import Apply, Arrays, Derivatives, Jvp, Linear, Operation, Types
+from jaxpool._src.operations.base import (
+    Apply,
+    Arrays,
+    Derivatives,
+    Jvp,
+    Linear,
+    Operation,
+    OverPlanes,
+    Types,
+)
 
 
 @dataclass(frozen=True)
-class Windowed:
+class Windowed(OverPlanes):
     """The part that all operations over windows have in common."""
 
     window: Window
     # Whether it maps windows back to their cells.
     backward: ClassVar[bool] = False
+
+    @property
+    def plane(self) -> Plane:
+        return self.window
+
+    def at(self, dims: tuple[int, ...]) -> Self:
+        return replace(self, window=self.window.at(dims))
 
     def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
         return [self.result(x, x.dtype)]
@@ -29,34 +48,50 @@ class Windowed:
         spatial = self.window.sizes if self.backward else self.window.outs
         return ShapeDtypeStruct(self.window.with_spatial(x.shape, spatial), dtype)
 
-    def over(self, window: Window) -> Self:
-        """The same operation over other windows."""
-        return replace(self, window=window)
-
-    def to_channels_last(self, operands: Arrays) -> Arrays:
-        """Channels-first operands, as the same operation takes them with channels last."""
-        return [jnp.moveaxis(x, self.window.channel_dim, -1) for x in operands]
+    def apply_transpose(self, forward: Callable[[Array], Array], g: Array) -> Array:
+        """Applies the transpose of `forward`, which is a linear function of the cells."""
+        zeros = jnp.zeros_like(g, shape=self.window.with_spatial(g.shape, self.window.sizes))
+        return jax.vjp(forward, zeros)[1](g)[0]
 
 
 @dataclass(frozen=True)
 class Maskable(Windowed):
-    """If `masked`, a second operand says which cells take part.
+    """If `masked`, a last operand says which cells take part.
 
     That mask is boolean, and has the plane's full size. Its other axes may have size 1.
     """
 
     masked: bool = field(default=False, kw_only=True)
 
+    def broadcasts(self, operand: int, operands: int) -> bool:
+        return self.masked and operand == operands - 1
+
     def with_mask(self) -> Self:
         return replace(self, masked=True)
 
 
 @dataclass(frozen=True)
-class WindowSum(Maskable, Linear):
-    """Each window's sum over its divisor, which for integers must be 1 and no mask changes."""
+class Divided(Maskable):
+    """Each window has a divisor. One that counts cells leaves out those that are masked."""
+
+    divisor: Divisor = 1
+
+    @property
+    def counts_unmasked(self) -> bool:
+        return self.masked and isinstance(self.divisor, str)
+
+    def total_weight(self, apply: Apply, weights: Array) -> Array:
+        """Each window's sum of `weights`, with 1 for each empty padding cell if those count."""
+        total = apply(WindowSum(self.window), weights)
+        if self.divisor == "padded" and not self.window.has_modes:
+            total += padding_counts(self.window, total.ndim).astype(total.dtype)
+        return total
+
+
+class WindowSum(Divided, Linear):
+    """Each window's sum over its divisor, which for integers must be 1."""
 
     name = "window_sum"
-    divisor: Divisor = 1
 
     def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
         return [self.result(x, sum_dtype(x.dtype))]
@@ -65,13 +100,11 @@ class WindowSum(Maskable, Linear):
         return WindowSpread(self.window, self.divisor, masked=self.masked)
 
 
-@dataclass(frozen=True)
-class WindowSpread(Maskable, Linear):
+class WindowSpread(Divided, Linear):
     """Adds each window's value, over its divisor, to all of the window's cells."""
 
     name = "window_spread"
     backward = True
-    divisor: Divisor = 1
 
     def transposed(self) -> Linear:
         return WindowSum(self.window, self.divisor, masked=self.masked)

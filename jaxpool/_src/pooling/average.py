@@ -1,5 +1,8 @@
 """Average and sum pooling: sliding, adaptive and global."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,20 +11,18 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import Int, OutputSize, Padding, PerAxis, public, value_error
-from jaxpool._src.dispatch import Request
-from jaxpool._src.geometry.cells import divided, mask_planes, masked, padding_counts
-from jaxpool._src.geometry.padding import PaddingMode
+from jaxpool._src.geometry.cells import divided, mask_planes, masked
 from jaxpool._src.geometry.window import Divisor, Window
-from jaxpool._src.numerics.division import divide
-from jaxpool._src.numerics.dtypes import accumulator, is_float, mean_dtype
+from jaxpool._src.lowering.dispatch import Request
+from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.pooling.totals import (
+    integer_totals,
     sums_as_integers,
     weighted_mean,
     weighted_totals,
-    window_totals,
 )
 from jaxpool._src.primitive import apply, apply_masked
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 
 def _divided_sum(
@@ -30,44 +31,28 @@ def _divided_sum(
     mask: Array | None,
     weights: Array | None,
     window: Window,
-    mode: PaddingMode | None,
     divisor: Divisor,
     dtype: np.dtype,
 ) -> Array:
     """Each window's sum over its unmasked cells, divided, and then rounded to `dtype`."""
     if dtype.kind == "c":
-        real, imaginary = (
-            _divided_sum(request, y, mask, weights, window, mode, divisor, y.dtype)
-            for y in (x.real, x.imag)
+        parts = (x.real, x.imag)
+        return lax.complex(
+            *(_divided_sum(request, y, mask, weights, window, divisor, y.dtype) for y in parts)
         )
-        return lax.complex(real, imaginary)
-    # To a sum, zeros are the same as padding that counts.
-    mode = None if mode == "zeros" else mode
-    by_mask = mask is not None and isinstance(divisor, str)
-    if weights is None and not (by_mask or sums_as_integers(x, window)):
-        mean = ops.with_mode(ops.WindowSum(window, divisor), mode)
-        return apply_masked(request, mean, x.astype(dtype), mask)
-    is_plain = weights is None and mode is None and is_float(x.dtype) and not request.inline
-    if is_plain and mask is not None and isinstance(divisor, str):
-        planes = mask_planes(mask, window)
-        return apply(request, ops.MaskedMean(window, divisor), x.astype(dtype), planes)
-
-    wide = accumulator(dtype)
-    weighted = weights is not None
+    window, wide = window.without_zeros(), accumulator(dtype)
+    mean = ops.WindowSum(window, divisor)
     if weights is not None:
         weights = masked(weights.astype(wide), mask, 0)
-        total = weighted_totals(request, masked(x.astype(wide), mask, 0), weights, window, mode)
+        total = weighted_totals(request, masked(x.astype(wide), mask, 0), weights, window)
+    elif sums_as_integers(x, window):
+        total, weights = integer_totals(request, x, mask, window, wide), mask
     else:
-        total = window_totals(request, x, mask, window, wide, mode)
-        weights = None if mask is None else mask.astype(wide if is_float(x.dtype) else bool)
+        return apply_masked(request, mean, x.astype(dtype), mask)
     if weights is None or not isinstance(divisor, str):
         return divided(total, window, divisor).astype(dtype)
-    weight = window_totals(request, mask_planes(weights, window), None, window, wide, mode)
-    if divisor == "padded" and mode is None:
-        weight += padding_counts(window, x.ndim).astype(wide)
-    if weighted:
-        return weighted_mean(total, weight).astype(dtype)
-    return divide(total, lax.stop_gradient(jnp.maximum(weight, 1))).astype(dtype)
+    weight = mean.total_weight(partial(apply, request), mask_planes(weights, window))
+    return weighted_mean(total, weight.astype(wide)).astype(dtype)
 
 
 @staged
@@ -81,13 +66,12 @@ def _avg_pool(
     window: Window,
     divisor: Divisor,
     request: Request,
-    mode: PaddingMode | None = None,
 ) -> Array:
     dtype = mean_dtype(x.dtype)
     clamped = low is not None or high is not None
     # A clamp comes before the rounding, so that it cuts the same gradients in any dtype.
     wide = accumulator(dtype) if clamped else dtype
-    y = _divided_sum(request, x, mask, weights, window, mode, divisor, wide)
+    y = _divided_sum(request, x, mask, weights, window, divisor, wide)
     # `jnp.clip` would halve the gradient of a result that lies exactly on a bound.
     for bound, beyond in ((low, jnp.less), (high, jnp.greater)):
         if bound is not None:
@@ -97,11 +81,9 @@ def _avg_pool(
 
 
 @staged
-def _sum_pool(
-    x: Array, mask: Array | None, *, window: Window, mode: PaddingMode | None, request: Request
-) -> Array:
+def _sum_pool(x: Array, mask: Array | None, *, window: Window, request: Request) -> Array:
     dtype = jax.eval_shape(jnp.sum, jax.ShapeDtypeStruct((1,), x.dtype)).dtype
-    return _divided_sum(request, x, mask, None, window, mode, 1, dtype)
+    return _divided_sum(request, x, mask, None, window, 1, dtype)
 
 
 @public
@@ -113,13 +95,14 @@ def avg_pool(
     *,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    padding_mode: str | None = None,
+    padding_mode: str | Sequence[str] | None = None,
     count_include_pad: bool = True,
     divisor_override: Int | None = None,
     output_min: ArrayLike | None = None,
     output_max: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -135,7 +118,8 @@ def avg_pool(
         dilation: The step between the cells of one window.
         ceil_mode: Whether to keep a last window that hangs over the end of the padded input.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`. It then takes part like any cell. With None it is empty.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis. It
+            then takes part like any cell. With None it is empty.
         count_include_pad: Whether padding counts in the divisor. True is PyTorch's default; ONNX,
             TensorFlow and Keras mean False. Ceil mode's overhang never counts.
         divisor_override: A fixed divisor, in place of the number of cells.
@@ -146,6 +130,7 @@ def avg_pool(
         weights: Non-negative numbers, shaped like a mask, for the average `sum(weights * x) /
             sum(weights)`. Padding that counts has weight 1. A total weight of 0 gives 0.
             They are differentiable.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -160,8 +145,8 @@ def avg_pool(
         [1.0, 3.0, 5.0, 3.0]
     """
     x = args.as_input("x", x)
-    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
     low, high = jax.tree.map(args.widened, args.as_bounds(output_min, output_max, x, window))
     if low is not None or high is not None:
         args.require_real("x", x, "output_min and output_max need real numbers")
@@ -171,9 +156,9 @@ def avg_pool(
             f"count_include_pad=False cannot go with padding_mode={padding_mode!r}, whose padding "
             "counts like any cell. Leave out one of the two."
         )
-    arrays = args.as_mask(mask, x), args.as_weights(weights, x), low, high
+    arrays = args.as_mask(mask, x, window), args.as_weights(weights, x, window), low, high
     request = args.as_request(implementation)
-    return _avg_pool(x, *arrays, window=window, mode=mode, divisor=divisor, request=request)
+    return _avg_pool(x, *arrays, window=window, divisor=divisor, request=request)
 
 
 @public
@@ -185,8 +170,9 @@ def sum_pool(
     *,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    padding_mode: str | None = None,
+    padding_mode: str | Sequence[str] | None = None,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -202,9 +188,11 @@ def sum_pool(
         dilation: The step between the cells of one window.
         ceil_mode: Whether to keep a last window that hangs over the end of the padded input.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`. It then takes part like any cell. With None it is empty.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis. It
+            then takes part like any cell. With None it is empty.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -218,10 +206,10 @@ def sum_pool(
         [3, 5, 7, 9]
     """
     x = args.as_input("x", x)
-    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
     request = args.as_request(implementation)
-    return _sum_pool(x, args.as_mask(mask, x), window=window, mode=mode, request=request)
+    return _sum_pool(x, args.as_mask(mask, x, window), window=window, request=request)
 
 
 @public
@@ -229,6 +217,7 @@ def adaptive_avg_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -241,6 +230,7 @@ def adaptive_avg_pool(
             first. There may be any number of batch axes.
         output_size: The result's spatial shape: one integer, or an entry for each axis, where None
             keeps that axis as it is. It may be larger than the input.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -254,7 +244,7 @@ def adaptive_avg_pool(
         [1.5, 3.0, 4.5]
     """
     x = args.as_input("x", x)
-    window = args.adaptive_window(x, output_size, layout)
+    window = args.adaptive_window(x, output_size, args.as_layout(layout, axis))
     return _avg_pool(x, window=window, divisor="real", request=args.as_request(implementation))
 
 
@@ -265,6 +255,7 @@ def global_avg_pool(
     keepdims: bool = False,
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -278,6 +269,7 @@ def global_avg_pool(
             1. A window with no such element gives 0.
         weights: Non-negative numbers, shaped like a mask, for the average `sum(weights * x) /
             sum(weights)`. A total weight of 0 gives 0. They are differentiable.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -292,8 +284,7 @@ def global_avg_pool(
         [2.0]
     """
     x = args.as_input("x", x)
-    window, dropped = args.global_window(x, layout, keepdims)
+    window, dropped = args.global_window(x, keepdims, args.as_layout(layout, axis))
     request = args.as_request(implementation)
-    arrays = args.as_mask(mask, x), args.as_weights(weights, x)
-    y = _avg_pool(x, *arrays, window=window, divisor="real", request=request)
-    return y.squeeze(dropped)
+    arrays = args.as_mask(mask, x, window), args.as_weights(weights, x, window)
+    return _avg_pool(x, *arrays, window=window, divisor="real", dropped=dropped, request=request)

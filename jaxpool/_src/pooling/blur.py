@@ -1,5 +1,6 @@
 """Blur pooling: a low-pass filter along each spatial axis, and then a stride."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,11 +10,12 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import Operand, Padding, PerAxis, public, value_error
-from jaxpool._src.dispatch import Request
+from jaxpool._src.geometry.cells import along
 from jaxpool._src.geometry.window import Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.primitive import apply
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 # Making the binomial filter takes time by the square of its length.
 _LONGEST = 4096
@@ -37,8 +39,7 @@ def _blur_pool(x: Array, coefficients: Array | None, *, blur: ops.Blur, request:
         joined = jnp.asarray(np.concatenate(filters), accumulator(dtype))
     else:
         joined = jnp.tile(coefficients.astype(accumulator(dtype)), window.rank)
-    joined = lax.expand_dims(joined, range(x.ndim + window.dims[0]))
-    return apply(request, blur, x.astype(dtype), joined)
+    return apply(request, blur, x.astype(dtype), along(joined, window.dims[0], x.ndim))
 
 
 def _as_coefficients(value: Any, window: Window) -> Operand:
@@ -60,7 +61,8 @@ def blur_pool(
     padding: Padding | None = None,
     *,
     coefficients: ArrayLike | None = None,
-    padding_mode: str = "reflect",
+    padding_mode: str | Sequence[str] = "reflect",
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -78,7 +80,8 @@ def blur_pool(
             are used as given, and are differentiable. None means the binomial filter that sums to
             1, such as `[1, 2, 1] / 4`.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -92,20 +95,16 @@ def blur_pool(
         [2.0, 5.0]
     """
     x = args.as_input("x", x)
-    if padding is None:
-        lengths = args.per_axis("kernel_size", kernel_size, args.positive)
-        strides = None if stride is None else args.per_axis("stride", stride, args.positive)
-        rank = args.agreed_rank(args.as_layout(layout), kernel_size=lengths, stride=strides)
-        padding = [((k - 1) // 2, k // 2) for k in args.for_each_axis(lengths, rank)]
-    window = args.sliding_window(x, args.Geometry(kernel_size, stride, padding), layout)
+    padding_rule = args.centred if padding is None else padding
+    geometry = args.Geometry(kernel_size, stride, padding_rule, padding_mode=padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
     if max(window.kernels) > _LONGEST:
         raise value_error(f"kernel_size={window.kernels} is above the limit of {_LONGEST}.")
-    mode = args.as_padding_mode(padding_mode, padding)
-    if mode is None:
+    if padding_mode is None:
         raise value_error(
             'padding_mode=None would leave the filter without cells at the border. Use "reflect", '
-            '"replicate", "circular" or "zeros".'
+            '"symmetric", "replicate", "circular" or "zeros".'
         )
     given = None if coefficients is None else _as_coefficients(coefficients, window)
-    blur, request = ops.Blur(window, mode=mode), args.as_request(implementation)
+    blur, request = ops.Blur(window), args.as_request(implementation)
     return _blur_pool(x, given, blur=blur, request=request)

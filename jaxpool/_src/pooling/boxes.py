@@ -11,7 +11,6 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import Int, PerAxis, public, value_error
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.boxes import (
     MOST_SAMPLES,
     Grid,
@@ -21,9 +20,10 @@ from jaxpool._src.geometry.boxes import (
     sample_table,
 )
 from jaxpool._src.geometry.symbolic import int32
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.primitive import apply
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 
 @functools.partial(staged, replicates=True)

@@ -1,17 +1,19 @@
 """Max and min pooling: sliding, adaptive and global."""
 
+from collections.abc import Sequence
+
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import OutputSize, Padding, PerAxis, public
-from jaxpool._src.dispatch import Request
-from jaxpool._src.geometry.padding import PaddingMode, plane_indices
+from jaxpool._src.geometry.sources import plane_indices
 from jaxpool._src.geometry.window import Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Operation
 from jaxpool._src.primitive import apply_masked
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 
 @staged
@@ -22,10 +24,10 @@ def select(x: Array, mask: Array | None, *, operation: Operation[Array], request
 
 @staged
 def _with_indices(
-    x: Array, mask: Array | None, *, window: Window, mode: PaddingMode | None, request: Request
+    x: Array, mask: Array | None, *, window: Window, request: Request
 ) -> tuple[Array, Array]:
-    values, winner = apply_masked(request, ops.with_mode(ops.WindowArgmax(window), mode), x, mask)
-    return values, plane_indices(winner, window, mode)
+    values, winner = apply_masked(request, ops.WindowArgmax(window), x, mask)
+    return values, plane_indices(winner, window)
 
 
 @public
@@ -37,8 +39,9 @@ def max_pool(
     *,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    padding_mode: str | None = None,
+    padding_mode: str | Sequence[str] | None = None,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -57,9 +60,11 @@ def max_pool(
         dilation: The step between the cells of one window.
         ceil_mode: Whether to keep a last window that hangs over the end of the padded input.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`. It then takes part like any cell. With None it is empty.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis. It
+            then takes part like any cell. With None it is empty.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -74,10 +79,10 @@ def max_pool(
         [[10, 11], [14, 15]]
     """
     x = args.as_real(x)
-    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
-    operation, request = ops.with_mode(ops.WindowMax(window), mode), args.as_request(implementation)
-    return select(x, args.as_mask(mask, x), operation=operation, request=request)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
+    operation, request = ops.WindowMax(window), args.as_request(implementation)
+    return select(x, args.as_mask(mask, x, window), operation=operation, request=request)
 
 
 @public
@@ -89,8 +94,9 @@ def max_pool_with_indices(
     *,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    padding_mode: str | None = None,
+    padding_mode: str | Sequence[str] | None = None,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> tuple[Array, Array]:
@@ -106,9 +112,11 @@ def max_pool_with_indices(
         dilation: The step between the cells of one window.
         ceil_mode: Whether to keep a last window that hangs over the end of the padded input.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`. It then takes part like any cell. With None it is empty.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis. It
+            then takes part like any cell. With None it is empty.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -127,10 +135,10 @@ def max_pool_with_indices(
         ([3.0, 2.0], [1, 2])
     """
     x = args.as_real(x)
-    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
     request = args.as_request(implementation)
-    return _with_indices(x, args.as_mask(mask, x), window=window, mode=mode, request=request)
+    return _with_indices(x, args.as_mask(mask, x, window), window=window, request=request)
 
 
 @public
@@ -142,8 +150,9 @@ def min_pool(
     *,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    padding_mode: str | None = None,
+    padding_mode: str | Sequence[str] | None = None,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -162,9 +171,11 @@ def min_pool(
         dilation: The step between the cells of one window.
         ceil_mode: Whether to keep a last window that hangs over the end of the padded input.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`. It then takes part like any cell. With None it is empty.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis. It
+            then takes part like any cell. With None it is empty.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -178,10 +189,10 @@ def min_pool(
         [1, 0]
     """
     x = args.as_real(x)
-    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
     minimum, request = ops.WindowMax(window, Order.MIN), args.as_request(implementation)
-    return select(x, args.as_mask(mask, x), operation=ops.with_mode(minimum, mode), request=request)
+    return select(x, args.as_mask(mask, x, window), operation=minimum, request=request)
 
 
 @public
@@ -189,6 +200,7 @@ def adaptive_max_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -202,6 +214,7 @@ def adaptive_max_pool(
             first. There may be any number of batch axes.
         output_size: The result's spatial shape: one integer, or an entry for each axis, where None
             keeps that axis as it is. It may be larger than the input.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -215,7 +228,7 @@ def adaptive_max_pool(
         [2, 4, 5]
     """
     x = args.as_real(x)
-    window = args.adaptive_window(x, output_size, layout)
+    window = args.adaptive_window(x, output_size, args.as_layout(layout, axis))
     return select(x, None, operation=ops.WindowMax(window), request=args.as_request(implementation))
 
 
@@ -224,6 +237,7 @@ def adaptive_max_pool_with_indices(
     x: ArrayLike,
     output_size: OutputSize,
     *,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> tuple[Array, Array]:
@@ -236,6 +250,7 @@ def adaptive_max_pool_with_indices(
             first. There may be any number of batch axes.
         output_size: The result's spatial shape: one integer, or an entry for each axis, where None
             keeps that axis as it is. It may be larger than the input.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -252,8 +267,8 @@ def adaptive_max_pool_with_indices(
         [1, 3, 4]
     """
     x = args.as_real(x)
-    window = args.adaptive_window(x, output_size, layout)
-    return _with_indices(x, None, window=window, mode=None, request=args.as_request(implementation))
+    window = args.adaptive_window(x, output_size, args.as_layout(layout, axis))
+    return _with_indices(x, None, window=window, request=args.as_request(implementation))
 
 
 @public
@@ -262,6 +277,7 @@ def global_max_pool(
     *,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -275,6 +291,7 @@ def global_max_pool(
         keepdims: Whether the spatial axes stay, with size 1.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -288,7 +305,6 @@ def global_max_pool(
         [6, 7]
     """
     x = args.as_real(x)
-    window, dropped = args.global_window(x, layout, keepdims)
-    request = args.as_request(implementation)
-    y = select(x, args.as_mask(mask, x), operation=ops.WindowMax(window), request=request)
-    return y.squeeze(dropped)
+    window, dropped = args.global_window(x, keepdims, args.as_layout(layout, axis))
+    mask, request = args.as_mask(mask, x, window), args.as_request(implementation)
+    return select(x, mask, operation=ops.WindowMax(window), dropped=dropped, request=request)

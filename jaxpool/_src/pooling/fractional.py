@@ -10,16 +10,16 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import Operand, PerAxis, public, type_error, value_error
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import along
-from jaxpool._src.geometry.padding import plane_indices
+from jaxpool._src.geometry.sources import plane_indices
 from jaxpool._src.geometry.window import Plane, Shape, Sliding, Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.primitive import apply
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 
 def _samples_shape(shape: Shape, window: Window) -> Shape:
-    return (*window.with_spatial(shape, ()), window.rank)
+    return (*window.others(shape), window.rank)
 
 
 def _window_starts(u: Array, last: int, out: int, dim: int) -> Array:
@@ -40,7 +40,7 @@ def _fractional_max_pool(
     outs: Shape,
     indices: bool,
     request: Request,
-) -> tuple[Array, ...]:
+) -> Any:
     """Pools with `window`, which has a stride of 1, and keeps `outs` of the results."""
     shape = _samples_shape(x.shape, window)
     if key is not None:
@@ -58,8 +58,9 @@ def _fractional_max_pool(
         found = [values, plane_indices(winner, window)]
     else:
         found = [apply(request, ops.WindowMax(window), x)]
-    gather = ops.Gather(Plane(window.outs, window.channels_last))
-    return tuple(apply(request, gather, array, chosen) for array in found)
+    gather = ops.Gather(Plane(window.outs, window.dims))
+    kept = tuple(apply(request, gather, array, chosen) for array in found)
+    return kept if indices else kept[0]
 
 
 def _as_key(key: Any) -> Array:
@@ -78,7 +79,10 @@ def _as_key(key: Any) -> Array:
 def _as_samples(value: Any, x: Operand, window: Window) -> Operand:
     samples = args.require_real("samples", args.as_operand("samples", value))
     args.require_broadcast(
-        "samples", samples, _samples_shape(x.shape, window), "That shape is (*batch, C, rank)."
+        "samples",
+        samples,
+        _samples_shape(x.shape, window),
+        "That shape is (*batch, C, rank): all axes of x that are not pooled, and then the rank.",
     )
     numbers = args.concrete(samples)
     if numbers is not None and not ((numbers >= 0) & (numbers < 1)).all():
@@ -94,17 +98,16 @@ def _fractional(
     output_size: Any,
     key: Any,
     samples: Any,
-    layout: Any,
+    form: args.Layout,
     implementation: Any,
     indices: bool,
-) -> tuple[Array, ...]:
+) -> Any:
     x = args.as_real(x)
-    form = args.as_layout(layout)
     kernel = args.per_axis("kernel_size", kernel_size, args.positive)
     wanted = args.per_axis("output_size", output_size, args.positive)
-    rank = args.agreed_rank(form, kernel_size=kernel, output_size=wanted)
+    plane = args.as_filled_plane(x, form, kernel_size=kernel, output_size=wanted)
+    rank, sizes = plane.rank, plane.sizes
     kernels, outs = (tuple(args.for_each_axis(value, rank)) for value in (kernel, wanted))
-    sizes = args.spatial_shape(x, rank, form)
     args.require_static_sizes(sizes, "fractional windows")
     if any(out + k - 1 > size for out, k, size in zip(outs, kernels, sizes, strict=True)):
         raise value_error(
@@ -113,7 +116,7 @@ def _fractional(
         )
     args.require_countable(sizes)
     every = [Sliding(n, n - k + 1, k) for n, k in zip(sizes, kernels, strict=True)]
-    window, request = Window(every, form.channels_last), args.as_request(implementation)
+    window, request = Window(every, plane.dims), args.as_request(implementation)
     if (key is None) == (samples is None):
         raise value_error("give exactly one of key and samples, such as key=jax.random.key(0).")
     draws = (None, _as_samples(samples, x, window)) if key is None else (_as_key(key), None)
@@ -130,6 +133,7 @@ def fractional_max_pool(
     *,
     key: Array | None = None,
     samples: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -141,8 +145,9 @@ def fractional_max_pool(
         kernel_size: The window's size: one integer, or one for each spatial axis.
         output_size: The result's spatial shape, at most `input - kernel_size + 1` on each axis.
         key: A PRNG key, from which `samples` is drawn uniformly. Give either this or `samples`.
-        samples: Numbers in `[0, 1)` that place the windows. They broadcast to `(*batch, C, rank)`,
-            with the last axis in the order of the spatial axes.
+        samples: Numbers in `[0, 1)` that place the windows. They broadcast to `(*batch, C, rank)`:
+            the axes that are not pooled, and then one entry for each that is.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, there is no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -156,7 +161,8 @@ def fractional_max_pool(
         >>> jaxpool.fractional_max_pool(x, 2, (4,), samples=0.5)[:, 0].tolist()
         [1, 3, 5, 6]
     """
-    return _fractional(x, kernel_size, output_size, key, samples, layout, implementation, False)[0]
+    form = args.as_layout(layout, axis)
+    return _fractional(x, kernel_size, output_size, key, samples, form, implementation, False)
 
 
 @public
@@ -167,6 +173,7 @@ def fractional_max_pool_with_indices(
     *,
     key: Array | None = None,
     samples: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> tuple[Array, Array]:
@@ -178,8 +185,9 @@ def fractional_max_pool_with_indices(
         kernel_size: The window's size: one integer, or one for each spatial axis.
         output_size: The result's spatial shape, at most `input - kernel_size + 1` on each axis.
         key: A PRNG key, from which `samples` is drawn uniformly. Give either this or `samples`.
-        samples: Numbers in `[0, 1)` that place the windows. They broadcast to `(*batch, C, rank)`,
-            with the last axis in the order of the spatial axes.
+        samples: Numbers in `[0, 1)` that place the windows. They broadcast to `(*batch, C, rank)`:
+            the axes that are not pooled, and then one entry for each that is.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, there is no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -195,7 +203,5 @@ def fractional_max_pool_with_indices(
         >>> jaxpool.fractional_max_pool_with_indices(x, 2, (4,), samples=0.5)[1][:, 0].tolist()
         [0, 2, 4, 5]
     """
-    values, indices = _fractional(
-        x, kernel_size, output_size, key, samples, layout, implementation, True
-    )
-    return values, indices
+    form = args.as_layout(layout, axis)
+    return _fractional(x, kernel_size, output_size, key, samples, form, implementation, True)

@@ -17,14 +17,14 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
-from jaxpool._src.arguments import Operand, public, type_error, value_error
-from jaxpool._src.dispatch import Request
+from jaxpool._src.arguments import Operand, PerAxis, public, type_error, value_error
 from jaxpool._src.geometry.cells import divisors, mask_planes, masked
 from jaxpool._src.geometry.window import Sliding, Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.pooling.totals import flattened
 from jaxpool._src.primitive import apply, apply_masked
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 # Whole powers up to this are products, which are much faster than exponentials.
 _MULTIPLIED = 8
@@ -121,12 +121,14 @@ def _gem_pool(
     dtype = mean_dtype(x.dtype)
     x, p = x.astype(accumulator(dtype)), lax.expand_dims(p, range(x.ndim - p.ndim))
     result_shape = window.with_spatial(x.shape, window.outs)
-    flat = Window([Sliding.over_all(window.cells)], window.channels_last)
-    x, p = flattened(x, window), flattened(p.astype(x.dtype), window)
+    p, flat = p.astype(x.dtype), window
+    mask = None if mask is None else mask_planes(mask, window)
+    if window.adjacent:
+        flat = Window([Sliding.over_all(window.cells)], window.dims[-1:])
+        x, p, mask = jax.tree.map(lambda array: flattened(array, window), (x, p, mask))
     if mask is None:
         count = divisors(flat, "real", x.ndim).astype(x.dtype)
     else:
-        mask = flattened(mask_planes(mask, window), window)
         count = apply(request, ops.WindowSum(flat), mask.astype(x.dtype))
 
     def raised(y: Array) -> Array:
@@ -165,6 +167,7 @@ def global_gem_pool(
     eps: float = 1e-6,
     keepdims: bool = False,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -182,6 +185,7 @@ def global_gem_pool(
         keepdims: Whether the spatial axes stay, with size 1.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -196,11 +200,12 @@ def global_gem_pool(
         5.0
     """
     x = args.as_real(x)
-    window, dropped = args.global_window(x, layout, keepdims)
+    window, dropped = args.global_window(x, keepdims, args.as_layout(layout, axis))
     eps = args.real("eps", eps)
     if not 0 <= eps < math.inf:
         raise value_error(f"eps={eps:g} must be finite and not negative.")
     p, whole = _as_exponent(p, x, window)
-    request = args.as_request(implementation)
-    y = _gem_pool(x, p, args.as_mask(mask, x), window=window, whole=whole, eps=eps, request=request)
-    return y.squeeze(dropped)
+    mask, request = args.as_mask(mask, x, window), args.as_request(implementation)
+    return _gem_pool(
+        x, p, mask, window=window, whole=whole, eps=eps, dropped=dropped, request=request
+    )

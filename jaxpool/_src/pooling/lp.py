@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 import jax
@@ -12,14 +12,13 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import Padding, PerAxis, public, value_error
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import masked, may_be_empty
-from jaxpool._src.geometry.padding import PaddingMode
 from jaxpool._src.geometry.window import Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.primitive import apply, apply_masked
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 # Rounding errors grow with p in the gradient, and with 1 / p in the value.
 _LARGEST_P = 1024
@@ -65,7 +64,6 @@ def _lp_pool(
     mask: Array | None,
     *,
     window: Window,
-    mode: PaddingMode | None,
     p: float,
     request: Request,
 ) -> Array:
@@ -74,17 +72,16 @@ def _lp_pool(
     if math.isinf(p):
         # `jnp.abs` has slope 1 at zero and -1 at NaN.
         sizes = jnp.where(x == 0, 0.0, jnp.where(x < 0, -x, x))
-        if mask is None and mode is None and any(map(may_be_empty, window.axes)):
+        if mask is None and not window.has_modes and any(map(may_be_empty, window.axes)):
             # With a mask, a window without a cell gives 0.
             mask = jnp.ones((1,) * x.ndim, bool)
         extreme = ops.WindowMax(window, Order.MAX if p > 0 else Order.MIN)
-        return apply_masked(request, ops.with_mode(extreme, mode), sizes, mask)
+        return apply_masked(request, extreme, sizes, mask)
     x = masked(x, mask, 0)
-    # A padded zero adds nothing to a norm.
-    mode = None if mode == "zeros" else mode
+    window = window.without_zeros()
     if p > 1:
-        return apply(request, ops.with_mode(ops.WindowNorm(window, p), mode), x).astype(dtype)
-    window_sum = functools.partial(apply, request, ops.with_mode(ops.WindowSum(window), mode))
+        return apply(request, ops.WindowNorm(window, p), x).astype(dtype)
+    window_sum = functools.partial(apply, request, ops.WindowSum(window))
     return _plain_norm(x, p, window_sum).astype(dtype)
 
 
@@ -98,8 +95,9 @@ def lp_pool(
     *,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    padding_mode: str | None = None,
+    padding_mode: str | Sequence[str] | None = None,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -119,9 +117,11 @@ def lp_pool(
         dilation: The step between the cells of one window.
         ceil_mode: Whether to keep a last window that hangs over the end of the padded input.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`. It then takes part like any cell. With None it is empty.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis. It
+            then takes part like any cell. With None it is empty.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, there is no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -139,13 +139,7 @@ def lp_pool(
         raise value_error(
             f"p={p:g} must be positive, from 1/{_LARGEST_P} to {_LARGEST_P}, or ±math.inf."
         )
-    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
-    return _lp_pool(
-        x,
-        args.as_mask(mask, x),
-        window=window,
-        mode=mode,
-        p=p,
-        request=args.as_request(implementation),
-    )
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
+    mask, request = args.as_mask(mask, x, window), args.as_request(implementation)
+    return _lp_pool(x, mask, window=window, p=p, request=request)

@@ -1,5 +1,7 @@
 """Median pooling."""
 
+from collections.abc import Sequence
+
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -20,8 +22,9 @@ def median_pool(
     *,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    padding_mode: str | None = None,
+    padding_mode: str | Sequence[str] | None = None,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -40,9 +43,11 @@ def median_pool(
         dilation: The step between the cells of one window.
         ceil_mode: Whether to keep a last window that hangs over the end of the padded input.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`. It then takes part like any cell. With None it is empty.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis. It
+            then takes part like any cell. With None it is empty.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -57,12 +62,12 @@ def median_pool(
         [1, 2, 4, 5, 5]
     """
     x = args.as_real(x)
-    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
     if window.cells > _MOST_CELLS:
         raise value_error(
             f"kernel_size={window.kernels} has {window.cells} cells, and a median's limit is "
             f"{_MOST_CELLS}. Shrink the input first, or use jnp.median for whole axes."
         )
-    operation, request = ops.WindowMedian(window, mode=mode), args.as_request(implementation)
-    return select(x, args.as_mask(mask, x), operation=operation, request=request)
+    operation, request = ops.WindowMedian(window), args.as_request(implementation)
+    return select(x, args.as_mask(mask, x, window), operation=operation, request=request)

@@ -1,6 +1,7 @@
 """The mean and the variance together: sliding and global."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -9,13 +10,13 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import Padding, PerAxis, public, value_error
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import mask_planes, masked
 from jaxpool._src.geometry.window import Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.pooling.totals import weighted_mean, weighted_totals
 from jaxpool._src.primitive import apply, apply_masked
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 _REAL = "the variance is defined here for real numbers"
 
@@ -85,9 +86,10 @@ def moments_pool(
     *,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    padding_mode: str | None = None,
+    padding_mode: str | Sequence[str] | None = None,
     correction: float = 0,
     mask: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Moments:
@@ -105,12 +107,14 @@ def moments_pool(
         dilation: The step between the cells of one window.
         ceil_mode: Whether to keep a last window that hangs over the end of the padded input.
         padding_mode: What the padding holds: `"zeros"`, or copies of the input by `"reflect"`,
-            `"replicate"` or `"circular"`. It then takes part like any cell. With None it is empty.
+            `"symmetric"`, `"replicate"` or `"circular"`; or one of these for each spatial axis. It
+            then takes part like any cell. With None it is empty.
         correction: What is taken from the number of cells before the variance is divided by it: 0
             for the population's variance, and 1 for the sample's. The variance is 0 if that leaves
             nothing.
         mask: True where an element takes part. It has as many axes as `x`, each of the same size or
             1. A window with no such element gives 0.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -126,11 +130,11 @@ def moments_pool(
         ([2.0, 5.0], [1.0, 4.0])
     """
     x = args.as_real(x, _REAL)
-    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window, mode = args.window_and_mode(x, geometry, padding_mode, layout)
-    operation = ops.WindowMoments(window, mode=mode, correction=_as_correction(correction))
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
+    operation = ops.WindowMoments(window, correction=_as_correction(correction))
     request = args.as_request(implementation)
-    return _moments_pool(x, args.as_mask(mask, x), operation=operation, request=request)
+    return _moments_pool(x, args.as_mask(mask, x, window), operation=operation, request=request)
 
 
 @public
@@ -141,6 +145,7 @@ def global_moments_pool(
     keepdims: bool = False,
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Moments:
@@ -159,6 +164,7 @@ def global_moments_pool(
             1. A window with no such element gives 0.
         weights: Non-negative numbers, shaped like a mask, which weigh both averages. A total weight
             of 0 gives 0. They are differentiable, and need `correction=0`.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -175,16 +181,14 @@ def global_moments_pool(
         (10001.0, 1.0)
     """
     x = args.as_real(x, _REAL)
-    window, dropped = args.global_window(x, layout, keepdims)
+    window, dropped = args.global_window(x, keepdims, args.as_layout(layout, axis))
     correction, request = _as_correction(correction), args.as_request(implementation)
     if weights is not None and correction:
         raise value_error(
             f"weights need correction=0, got {correction:g}: a total weight is no count of cells."
         )
-    mask, weights = args.as_mask(mask, x), args.as_weights(weights, x)
-    if weights is None:
-        operation = ops.WindowMoments(window, mode=None, correction=correction)
-        both = _moments_pool(x, mask, operation=operation, request=request)
-    else:
-        both = _weighted_moments(x, mask, weights, window=window, request=request)
-    return Moments(*(y.squeeze(dropped) for y in both))
+    mask, weights = args.as_mask(mask, x, window), args.as_weights(weights, x, window)
+    if weights is not None:
+        return _weighted_moments(x, mask, weights, window=window, dropped=dropped, request=request)
+    operation = ops.WindowMoments(window, correction=correction)
+    return _moments_pool(x, mask, operation=operation, dropped=dropped, request=request)

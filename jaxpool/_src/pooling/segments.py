@@ -11,13 +11,13 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import Int, Operand, public
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.symbolic import int32
-from jaxpool._src.geometry.window import Plane
+from jaxpool._src.geometry.window import Plane, spatial_dims
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.pooling.totals import weighted_mean
 from jaxpool._src.primitive import apply
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 # Maps `(*batch, cells, C)`, and ids and weights of shape `(*batch, cells)`, to `count` segments.
 _Reduction: TypeAlias = Callable[[Request, int, Array, Array, Array | None], Array]
@@ -92,7 +92,10 @@ def _over_segments(
     count = args.dimension("num_segments", num_segments)
     args.require_int32("the axis of num_segments", count)
     x, last = (x, form.channels_last) if form.has_channels else (x[..., None], True)
-    plane, request = Plane(ids.shape[-rank:], last), args.as_request(implementation)
+    plane, request = (
+        Plane(ids.shape[-rank:], spatial_dims(rank, last)),
+        args.as_request(implementation),
+    )
     y = _segment_pool(
         x, ids, weights, reduction=reduction, plane=plane, count=count, request=request
     )

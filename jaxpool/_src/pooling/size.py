@@ -2,6 +2,7 @@
 
 from jaxpool._src import arguments as args
 from jaxpool._src.arguments import Padding, PerAxis, public
+from jaxpool._src.geometry.window import Plane, spatial_dims
 
 
 @public
@@ -30,10 +31,11 @@ def pooled_size(
         (56, 56)
     """
     sizes = args.per_axis("input_size", input_size, args.dimension)
-    return args.placed_windows(
-        lambda rank: args.for_each_axis(sizes, rank),
-        lambda _: "input_size holds the spatial axes alone.",
-        args.as_layout(None),
-        args.Geometry(kernel_size, stride, padding, dilation, ceil_mode),
-        input_size=sizes,
-    ).outs
+
+    def plane_for(**per_axis: object) -> Plane:
+        rank = args.agreed_rank(args.as_layout(None), **per_axis, input_size=sizes)
+        return Plane(tuple(args.for_each_axis(sizes, rank)), spatial_dims(rank, 0))
+
+    geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
+    hint = "input_size holds the spatial axes alone."
+    return args.placed_windows(plane_for, lambda _: hint, geometry).outs

@@ -1,6 +1,6 @@
 """The sums that averages are made of, and their quotients."""
 
-import math
+import string
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +8,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.cells import mask_planes, masked
-from jaxpool._src.geometry.padding import PaddingMode
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Plane, Sliding, Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.division import divide
 from jaxpool._src.primitive import apply, apply_masked
 
@@ -26,56 +25,48 @@ def _most_cells(dtype: np.dtype) -> int:
 
 
 def sums_as_integers(x: Array, window: Window) -> bool:
-    """Whether `window_totals` reads `x` as it is, rather than a copy in the wide dtype."""
+    """Whether `x` can be added up exactly as it is, without a copy in a wide dtype."""
     if x.dtype.kind not in "biu" or x.dtype.itemsize > 2:
         return False
     return is_static(window.cells) and (window.cells <= _most_cells(x.dtype) or window.whole)
 
 
-def window_totals(
-    request: Request,
-    x: Array,
-    mask: Array | None,
-    window: Window,
-    dtype: np.dtype,
-    mode: PaddingMode | None = None,
+def integer_totals(
+    request: Request, x: Array, mask: Array | None, window: Window, dtype: np.dtype
 ) -> Array:
-    """Each window's sum over its real, unmasked cells, in a dtype of at least 32 bits."""
-    total, room = ops.with_mode(ops.WindowSum(window), mode), _most_cells(x.dtype)
-    if not sums_as_integers(x, window):
-        return apply_masked(request, total, x.astype(dtype), mask)
+    """Each window's sum over its unmasked cells, in a dtype of at least 32 bits."""
+    room = _most_cells(x.dtype)
     if window.cells <= room:
-        return apply_masked(request, total, x, mask).astype(dtype)
+        return apply_masked(request, ops.WindowSum(window), x, mask).astype(dtype)
     # The whole plane would overflow int32, so it is first cut into blocks that cannot.
     blocks = []
     for size in window.sizes:
         length = min(size, room)
         count, room = -(-size // length), room // length
         blocks.append(Sliding(size, count, length, length if count > 1 else 1))
-    partial = apply_masked(request, ops.WindowSum(Window(blocks, window.channels_last)), x, mask)
-    rest = Window([Sliding.over_all(axis.out) for axis in blocks], window.channels_last)
+    partial = apply_masked(request, ops.WindowSum(Window(blocks, window.dims)), x, mask)
+    rest = Window([Sliding.over_all(axis.out) for axis in blocks], window.dims)
     return apply(request, ops.WindowSum(rest), partial.astype(dtype))
 
 
-def weighted_totals(
-    request: Request, x: Array, weights: Array, window: Window, mode: PaddingMode | None = None
-) -> Array:
+def weighted_totals(request: Request, x: Array, weights: Array, window: Window) -> Array:
     """Each window's sum of `x * weights`."""
     channels = window.channel_dim
     shared = x.ndim >= -channels and weights.shape[channels] == 1 != x.shape[channels]
     short = is_static(window.cells) and window.cells <= _LONGEST_PRODUCT
-    if not (window.whole and shared and short and request.implementation is None):
-        return apply(request, ops.with_mode(ops.WindowSum(window), mode), x * weights)
+    if not (window.whole and window.adjacent and shared and short):
+        return apply(request, ops.WindowSum(window), x * weights)
     # Weights that all channels share make this a matrix product, which reads `x` only once.
-    formula = "...lc,...lk->...c" if window.channels_last else "...cl,...kl->...c"
+    between = string.ascii_uppercase[: max(window.trailing - 1, 0)]
+    formula = f"...l{between}c,...l{between}k->...{between}c"
+    formula = formula if window.channels_last else "...cl,...kl->...c"
     flat = flattened(x, window), flattened(mask_planes(weights, window), window)
     return jnp.expand_dims(jnp.einsum(formula, *flat, precision=lax.Precision.HIGHEST), window.dims)
 
 
 def flattened(x: Array, plane: Plane) -> Array:
-    """`x` with its spatial axes made into one, along which XLA can fill its vectors."""
-    cells = math.prod(x.shape[dim] for dim in plane.dims)
-    return x.reshape(plane.with_spatial(x.shape, (cells,)))
+    """`x` with its adjacent spatial axes made into one, along which XLA can fill its vectors."""
+    return lax.collapse(x, x.ndim + plane.dims[0], x.ndim - plane.trailing)
 
 
 @jax.custom_jvp

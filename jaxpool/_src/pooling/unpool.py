@@ -5,10 +5,10 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import PerAxis, public, type_error, value_error
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.window import Plane
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.primitive import apply
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 
 @staged
@@ -22,6 +22,7 @@ def max_unpool(
     indices: ArrayLike,
     *,
     output_size: PerAxis,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -36,6 +37,7 @@ def max_unpool(
         indices: Integers of the same shape. Each is a row-major position in its own spatial plane
             of the result, as `max_pool_with_indices` gives them.
         output_size: The result's spatial shape, usually that of the array that was pooled.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, there is no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -58,11 +60,11 @@ def max_unpool(
         raise value_error(
             f"indices has shape {indices.shape}, but must have that of values, {values.shape}."
         )
-    form = args.as_layout(layout)
     wanted = args.per_axis("output_size", output_size, args.dimension)
-    rank = args.agreed_rank(form, output_size=wanted)
-    pooled = args.spatial_shape(values, rank, form, "values")
-    plane = Plane(tuple(args.for_each_axis(wanted, rank)), form.channels_last)
-    args.require_countable(plane.sizes, pooled)
+    pooled = args.as_filled_plane(
+        values, args.as_layout(layout, axis), "values", output_size=wanted
+    )
+    plane = Plane(tuple(args.for_each_axis(wanted, pooled.rank)), pooled.dims)
+    args.require_countable(plane.sizes, pooled.sizes)
     indices = args.as_ids("indices", indices)
     return _max_unpool(values, indices, plane=plane, request=args.as_request(implementation))

@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.reductions import most_cells, nth_cells
-from jaxpool._src.dispatch import Request
+from jaxpool._src.backends.plain.reductions import most_cells, nth_cells
 from jaxpool._src.geometry.cells import along, counts, divisors
 from jaxpool._src.geometry.symbolic import int32, is_static, surely_at_least
 from jaxpool._src.geometry.window import Divisor, Sliding, Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.integers import (
     Wide,
     round_to_integers,
@@ -148,8 +148,8 @@ def _torch_bins_last(average: Average) -> Array:
 
 def _torch_bins_first(average: Average) -> Array:
     (rows, columns), unit, ndim = average.window.axes, Sliding.over_all(1), average.x.ndim
-    heights = counts(Window((rows, unit), channels_last=False), ndim, padded=False)
-    widths = counts(Window((unit, columns), channels_last=False), ndim, padded=False)
+    heights = counts(Window((rows, unit), average.window.dims), ndim, padded=False)
+    widths = counts(Window((unit, columns), average.window.dims), ndim, padded=False)
     return multiply(_float(average.sums()), divide(reciprocal(_float(heights)), _float(widths)))
 
 

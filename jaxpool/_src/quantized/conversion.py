@@ -10,7 +10,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxpool._src import arguments as args
 from jaxpool._src.arguments import Operand, public
-from jaxpool._src.dispatch import Request
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.integers import Wide, round_to_integers
 from jaxpool._src.quantized import stepwise
 from jaxpool._src.quantized.arguments import (

@@ -65,8 +65,13 @@ TORCH_SLIDING = Emulation("torch", arithmetic.torch_sliding, _BYTES, (2, 3), (*_
 TORCH_ADAPTIVE = Emulation("torch", arithmetic.torch_adaptive, _BYTES, (2,), ("real",), bins=True)
 
 
-def as_emulation(value: Any, torch: Emulation) -> Emulation | None:
+def as_emulation(value: Any, axis: Any, torch: Emulation) -> Emulation | None:
     """The runtime that `emulate` names. `torch` is PyTorch's operator for this kind of pooling."""
+    if value is not None and axis is not None:
+        raise value_error(
+            f"axis={axis!r} cannot go with emulate={value!r}, since a runtime's rounding depends "
+            "on where the channels are. Pass the layout that its model has."
+        )
     by_name = {emulation.name: emulation for emulation in (torch, *_OTHERS)}
     return by_name[name] if (name := args.choice("emulate", value, by_name)) else None
 

@@ -11,8 +11,8 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import Int, Operand, OutputSize, Padding, PerAxis, public
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.window import Divisor, Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.primitive import apply
 from jaxpool._src.quantized import stepwise
 from jaxpool._src.quantized.arguments import (
@@ -29,7 +29,7 @@ from jaxpool._src.quantized.arguments import (
 from jaxpool._src.quantized.conversion import checked_parameters, to_integers, to_reals, to_steps
 from jaxpool._src.quantized.emulation import TORCH_ADAPTIVE, TORCH_SLIDING, Emulation, as_emulation
 from jaxpool._src.quantized.pooling import Averaging, averaging, pool_integers
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 
 @jax.custom_jvp
@@ -158,6 +158,7 @@ def fake_quantized_avg_pool(
     output_min: ArrayLike | None = None,
     output_max: ArrayLike | None = None,
     emulate: str | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -188,6 +189,7 @@ def fake_quantized_avg_pool(
         output_max: An integer upper bound on the result.
         emulate: `"torch"`, `"xnnpack"`, `"litert"` or `"onnxruntime"`, to round as that runtime
             does, bit for bit. A call that the runtime has no operator for is refused.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -206,11 +208,13 @@ def fake_quantized_avg_pool(
     """
     x = as_floats(x)
     geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window = args.sliding_window(x, geometry, layout)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
     divisor = args.divisor(count_include_pad, divisor_override)
     given = Quantization(zero_point, scale, output_scale, output_zero_point, output_min, output_max)
     request = args.as_request(implementation)
-    return _pool(x, dtype, window, divisor, given, as_emulation(emulate, TORCH_SLIDING), request)
+    return _pool(
+        x, dtype, window, divisor, given, as_emulation(emulate, axis, TORCH_SLIDING), request
+    )
 
 
 @public
@@ -226,6 +230,7 @@ def fake_quantized_adaptive_avg_pool(
     output_min: ArrayLike | None = None,
     output_max: ArrayLike | None = None,
     emulate: str | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -249,6 +254,7 @@ def fake_quantized_adaptive_avg_pool(
         output_max: An integer upper bound on the result.
         emulate: `"torch"`, `"xnnpack"`, `"litert"` or `"onnxruntime"`, to round as that runtime
             does, bit for bit. A call that the runtime has no operator for is refused.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -264,7 +270,9 @@ def fake_quantized_adaptive_avg_pool(
         [2.0, 3.0, 4.0]
     """
     x = as_floats(x)
-    window = args.adaptive_window(x, output_size, layout)
+    window = args.adaptive_window(x, output_size, args.as_layout(layout, axis))
     given = Quantization(zero_point, scale, output_scale, output_zero_point, output_min, output_max)
     request = args.as_request(implementation)
-    return _pool(x, dtype, window, "real", given, as_emulation(emulate, TORCH_ADAPTIVE), request)
+    return _pool(
+        x, dtype, window, "real", given, as_emulation(emulate, axis, TORCH_ADAPTIVE), request
+    )

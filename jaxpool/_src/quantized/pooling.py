@@ -9,9 +9,10 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args
 from jaxpool._src.arguments import Int, OutputSize, Padding, PerAxis, public, value_error
-from jaxpool._src.dispatch import Request
-from jaxpool._src.geometry.symbolic import int32, is_static, require_when_called, surely_at_least
+from jaxpool._src.geometry.symbolic import int32, is_static, surely_at_least
 from jaxpool._src.geometry.window import Divisor, Window
+from jaxpool._src.jax_internals import require_when_called
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.quantized import arithmetic
 from jaxpool._src.quantized.arguments import (
     Quantization,
@@ -22,7 +23,7 @@ from jaxpool._src.quantized.arguments import (
 )
 from jaxpool._src.quantized.arithmetic import Arithmetic, Average
 from jaxpool._src.quantized.emulation import TORCH_ADAPTIVE, TORCH_SLIDING, Emulation, as_emulation
-from jaxpool._src.sharding import staged
+from jaxpool._src.staging import staged
 
 
 class Averaging(NamedTuple):
@@ -90,9 +91,8 @@ def averaging(
         compute, feature = arithmetic.exact_shifted, "output_zero_point"
     else:
         compute, feature = arithmetic.exact, None
-    if feature and request.implementation == "native":
-        # This arithmetic is plain `jnp`, so no back end is ever asked for it.
-        raise request.refused(f"there is no kernel for {feature}")
+    if feature:
+        request.note_plain_jax(feature)
     return Averaging(window, divisor, compute)
 
 
@@ -114,6 +114,7 @@ def quantized_avg_pool(
     output_min: ArrayLike | None = None,
     output_max: ArrayLike | None = None,
     emulate: str | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -146,6 +147,7 @@ def quantized_avg_pool(
         output_max: An integer upper bound on the result.
         emulate: `"torch"`, `"xnnpack"`, `"litert"` or `"onnxruntime"`, to round as that runtime
             does, bit for bit. A call that the runtime has no operator for is refused.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -161,12 +163,14 @@ def quantized_avg_pool(
     """
     x = as_quantized(x)
     geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode)
-    window = args.sliding_window(x, geometry, layout)
+    window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
     divisor = args.divisor(count_include_pad, divisor_override)
     given = Quantization(zero_point, scale, output_scale, output_zero_point, output_min, output_max)
     given = checked_quantization(given, x, x.dtype, window)
     request = args.as_request(implementation)
-    how = averaging(x.dtype, window, divisor, given, as_emulation(emulate, TORCH_SLIDING), request)
+    how = averaging(
+        x.dtype, window, divisor, given, as_emulation(emulate, axis, TORCH_SLIDING), request
+    )
     return pool_integers(x, given, how=how, request=request)
 
 
@@ -182,6 +186,7 @@ def quantized_adaptive_avg_pool(
     output_min: ArrayLike | None = None,
     output_max: ArrayLike | None = None,
     emulate: str | None = None,
+    axis: PerAxis | None = None,
     layout: str | None = None,
     implementation: str | None = None,
 ) -> Array:
@@ -209,6 +214,7 @@ def quantized_adaptive_avg_pool(
         output_max: An integer upper bound on the result.
         emulate: `"torch"`, `"xnnpack"`, `"litert"` or `"onnxruntime"`, to round as that runtime
             does, bit for bit. A call that the runtime has no operator for is refused.
+        axis: The pooled axes, in the array's order, in place of a `layout`. All others stay.
         layout: `"channels_last"` (the default), `"channels_first"`, or letters such as `"NCHW"`,
             which also give the number of spatial axes. Without `C`, `x` has no channel axis.
         implementation: The name of an implementation, such as `"native"` for the CPU kernels or
@@ -223,9 +229,11 @@ def quantized_adaptive_avg_pool(
         [2, 3, 4]
     """
     x = as_quantized(x)
-    window = args.adaptive_window(x, output_size, layout)
+    window = args.adaptive_window(x, output_size, args.as_layout(layout, axis))
     given = Quantization(zero_point, scale, output_scale, output_zero_point, output_min, output_max)
     given = checked_quantization(given, x, x.dtype, window)
     request = args.as_request(implementation)
-    how = averaging(x.dtype, window, "real", given, as_emulation(emulate, TORCH_ADAPTIVE), request)
+    how = averaging(
+        x.dtype, window, "real", given, as_emulation(emulate, axis, TORCH_ADAPTIVE), request
+    )
     return pool_integers(x, given, how=how, request=request)

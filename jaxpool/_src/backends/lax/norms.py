@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.reductions import most_cells, nth_cells
+from jaxpool._src.backends.plain.reductions import most_cells, nth_cells
 from jaxpool._src.geometry.cells import masked
 
 

@@ -9,43 +9,41 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.reductions import reduce_axes, shrinking_first
+from jaxpool._src.backends.plain.reductions import reduce_axes, shrinking_first
 from jaxpool._src.geometry.cells import divided, masked
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.tables import is_sparse
-from jaxpool._src.geometry.window import Axis, Bins, Sliding, Window
+from jaxpool._src.geometry.window import Axis, Bins, Sliding, Window, spatial_dims
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Monoid, Order, sums
 
-# The kinds of cell: masked, holding the value that beats no other, holding another number, and NaN.
+# The kinds of cell: holding the value that beats no other, holding another number, and NaN.
 # A window's extreme is of the highest kind among its cells.
-_ABSENT, _LOSER, _NUMBER, _NAN = (np.array(kind, np.float32) for kind in range(-1, 3))
+_LOSER, _NUMBER, _NAN = (np.array(kind, np.float32) for kind in range(3))
 
 
-def window_sum(operation: ops.WindowSum, x: Array, mask: Array | None = None) -> Array:
+def window_sum(operation: ops.WindowSum, x: Array) -> Array:
     window, wide = operation.window, accumulator(x.dtype)
-    total = _reduce(masked(x.astype(wide), mask, 0), window, sums(wide))
+    total = _reduce(x.astype(wide), window, sums(wide))
     return divided(total, window, operation.divisor).astype(x.dtype)
 
 
-def window_max(operation: ops.WindowMax, x: Array, mask: Array | None = None) -> Array:
+def window_max(operation: ops.WindowMax, x: Array) -> Array:
     """Pools the values and their kinds.
 
     XLA's CPU compiler and ONNX Runtime both lose NaN, and the latter never gives -inf. The kinds
-    put those back, and tell which windows are empty.
+    put those back.
     """
     window, dtype = operation.window, x.dtype
     # jax2onnx pools only floats, and float32 holds every narrower type.
     x = x.astype(np.float32) if dtype.itemsize < 4 else x
     loser = operation.order.loser(dtype).astype(x.dtype)
     kinds = (x != loser).astype(np.float32) + (x != x).astype(np.float32)
-    kind = _reduce(masked(kinds, mask, _ABSENT), window, Order.MAX.monoid(kinds.dtype))
+    kind = _reduce(kinds, window, Order.MAX.monoid(kinds.dtype))
     # ONNX has no pooling node for a minimum.
-    values = masked(x, mask, loser) if operation.order is Order.MAX else -masked(x, mask, loser)
-    values = _reduce(values, window, Order.MAX.monoid(x.dtype))
+    values = _reduce(x if operation.order is Order.MAX else -x, window, Order.MAX.monoid(x.dtype))
     values = values if operation.order is Order.MAX else -values
-    values = masked(masked(values, kind < _NAN, np.nan), kind >= _NUMBER, loser)
-    return (values if mask is None else masked(values, kind >= _LOSER, 0)).astype(dtype)
+    return masked(masked(values, kind < _NAN, np.nan), kind >= _NUMBER, loser).astype(dtype)
 
 
 def _reduce(x: Array, window: Window, monoid: Monoid) -> Array:
@@ -88,14 +86,13 @@ def _slide(x: Array, dim: int, axis: Sliding, monoid: Monoid) -> Array:
 
 def _reduce_planes(x: Array, window: Window, axes: list[tuple[int, Axis]], monoid: Monoid) -> Array:
     """Merges the batch and the channels, since JAX cannot multiply symbolic sizes of outputs."""
-    channels = -window.rank - 1
-    x = jnp.moveaxis(x, -1, channels) if window.channels_last else x
+    last = spatial_dims(window.rank, 0)
+    x = jnp.moveaxis(x, window.dims, last)
     lead = x.shape[: -window.rank]
     x = x.reshape(math.prod(lead), *x.shape[-window.rank :])
     for dim, axis in axes:
-        x = _along_symbolic(x, dim + window.channels_last, axis, monoid)
-    x = x.reshape(*lead, *window.outs)
-    return jnp.moveaxis(x, channels, -1) if window.channels_last else x
+        x = _along_symbolic(x, dim + window.trailing, axis, monoid)
+    return jnp.moveaxis(x.reshape(*lead, *window.outs), last, window.dims)
 
 
 def _along_symbolic(x: Array, dim: int, axis: Axis, monoid: Monoid) -> Array:

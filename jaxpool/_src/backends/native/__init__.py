@@ -2,81 +2,86 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from jax import Array
 
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import filters, kernels, probe, regions
 from jaxpool._src.backends.native.drawbacks import drawback
-from jaxpool._src.backends.protocol import Answer, Lowering, Refusal, Target
-from jaxpool._src.backends.shared.padding import on_padded_copy
-from jaxpool._src.operations.base import Arrays, Operation, Types
-
-NAME = "native"
-WHEN_PASSED_OVER = "another implementation is faster"
+from jaxpool._src.backends.protocol import Backend, Drawback, Feature, Refusal, Rule, Rules, Target
+from jaxpool._src.operations.base import Arrays, Types
 
 _FLOATS = ("float32", "bfloat16", "float16")
 _BYTES = ("uint8", "int8")
+_COMPARED = (*_FLOATS, *_BYTES, "bool")
 _SUMMED = (*_FLOATS, *_BYTES, "uint16", "int16", "bool")
-# The operations that have a kernel, and the dtypes that it takes.
-_DTYPES: dict[type, Sequence[str]] = {
-    **dict.fromkeys((ops.WindowSum, ops.WindowMedian), _SUMMED),
-    **dict.fromkeys((ops.WindowMax, ops.WindowArgmax), (*_FLOATS, *_BYTES, "bool")),
-    **dict.fromkeys((ops.WindowSpread, ops.Put, ops.MaskedMean, ops.MaskedSpread), _FLOATS),
-    **dict.fromkeys((ops.Blur, ops.BlurTranspose, ops.SegmentSum, ops.SegmentMax), _FLOATS),
-    **dict.fromkeys((ops.BoxSum, ops.BoxSpread, ops.BoxMax, ops.BoxPut), _FLOATS),
-    **dict.fromkeys((ops.WindowMoments, ops.MomentGradient), ("float32",)),
-    **dict.fromkeys((ops.Place, ops.PlaceTranspose), (*_SUMMED, "int32")),
-    ops.QuantizedMean: _BYTES,
-}
+_MASK_OR_MODE = Feature.MASK | Feature.COUNT, Feature.MODE
+_MASK_AND_MODE = (Feature.MASK | Feature.MODE,)
 
 
-def lower(operation: Operation[object], operands: Types, target: Target) -> Answer:
-    inner = operation.inner if isinstance(operation, ops.WithMode) else operation
-    if refusal := _refusal(inner, operands[0].dtype.name, target):
-        return refusal
-    if isinstance(operation, ops.Filter) and filters.is_too_wide(operation.window):
-        return Refusal("the padding is far wider than the input and the window", excused=True)
-    if obstacle := probe.obstacle():
-        return Refusal(obstacle)
-    compute: Callable[..., Array | Arrays]
-    match operation:
-        case ops.WithMode() if not filters.has_modes(inner):
-            compute = partial(on_padded_copy, lower, operation, target)
-        case ops.Filter():
-            compute = partial(filters.compute, operation)
-        case ops.Windowed():
-            compute = partial(kernels.over_windows, operation)
-        case ops.Place() | ops.PlaceTranspose():
-            compute = partial(kernels.at_indices, operation)
-        case _:
-            compute = partial(regions.compute, operation)
-    return Lowering(compute, drawback(operation, operands, target))
+def rules(target: Target) -> Rules:
+    def kernel(
+        compute: Callable[..., Array | Arrays],
+        dtypes: Sequence[str],
+        handles: tuple[Feature, ...] = (),
+    ) -> Rule:
+        return Rule(compute, handles, partial(_objection, dtypes, target))
+
+    def none(reason: str, excused: bool = True) -> Refusal:
+        return Refusal(_unfit(target) or reason, excused)
+
+    at_indices = "there is no kernel for reading or writing at given indices"
+    return {
+        ops.WindowSum: kernel(_fold, _SUMMED, _MASK_OR_MODE),
+        ops.WindowSpread: kernel(_fold, _FLOATS, _MASK_OR_MODE),
+        ops.WindowMax: kernel(_fold, _COMPARED, _MASK_OR_MODE),
+        ops.WindowArgmax: kernel(_fold, _COMPARED, _MASK_OR_MODE),
+        ops.Put: kernel(_fold, _FLOATS, _MASK_OR_MODE),
+        ops.QuantizedMean: kernel(kernels.quantized_mean, _BYTES),
+        ops.Place: kernel(kernels.at_indices, (*_SUMMED, "int32")),
+        ops.PlaceTranspose: kernel(kernels.at_indices, (*_SUMMED, "int32")),
+        ops.WindowMedian: kernel(filters.median, _SUMMED, _MASK_AND_MODE),
+        ops.Blur: kernel(filters.blur, _FLOATS, _MASK_AND_MODE),
+        ops.BlurTranspose: kernel(filters.blur, _FLOATS, _MASK_AND_MODE),
+        ops.WindowMoments: kernel(filters.moments, ("float32",), _MASK_AND_MODE),
+        ops.MomentGradient: kernel(filters.moments, ("float32",), _MASK_AND_MODE),
+        **dict.fromkeys(regions.NAMES, kernel(regions.compute, _FLOATS)),
+        **dict.fromkeys((ops.Gather, ops.Scatter), none(at_indices, excused=False)),
+        # These are allowed under implementation="native", as parts of functions that have a kernel.
+        ops.Take: none(at_indices),
+        ops.MomentTangents: none("there is no kernel for forward-mode derivatives"),
+        **dict.fromkeys((ops.BoxTake, ops.SegmentSpread), none("a plain gather needs no kernel")),
+        **{
+            kind: none(f"there is no kernel for {kind.name}")
+            for kind in (ops.WindowNorm, ops.RatioSum, ops.RatioSpread)
+        },
+    }
 
 
-def _refusal(operation: Operation[object], dtype: str, target: Target) -> Refusal | None:
-    # Norms and forward-mode derivatives have no kernel. They are still allowed under
-    # implementation="native", because they are parts of functions that have one.
-    excused = isinstance(operation, ops.Take | ops.WindowNorm | ops.Weighted)
-    if reason := _target_refusal(target):
-        return Refusal(reason, excused)
-    if (dtypes := _DTYPES.get(type(operation))) is None:
-        match operation:
-            case ops.Take() | ops.Read() | ops.Write():
-                reason = "there is no kernel for reading or writing at given indices"
-            case ops.MomentTangents():
-                reason, excused = "there is no kernel for forward-mode derivatives", True
-            case ops.BoxTake() | ops.SegmentSpread():
-                reason, excused = "a plain gather needs no kernel", True
-        return Refusal(reason or f"there is no kernel for {operation.name}", excused)
-    if dtype not in dtypes:
+def _fold(operation: ops.Windowed, *operands: Array) -> Array | Arrays:
+    compute = filters.with_modes if operation.window.has_modes else kernels.over_windows
+    return compute(operation, *operands)
+
+
+def _objection(
+    dtypes: Sequence[str], target: Target, operation: Any, operands: Types
+) -> Refusal | Drawback | None:
+    if reason := _unfit(target):
+        return Refusal(reason)
+    if (dtype := operands[0].dtype.name) not in dtypes:
         return Refusal(f"the kernel serves {', '.join(dtypes)}, and not {dtype}")
-    if isinstance(operation, ops.Windowed) and (rank := operation.window.rank) > kernels.RANK:
-        return Refusal(f"the kernels serve up to {kernels.RANK} spatial axes, and not {rank}")
-    return None
+    if isinstance(operation, ops.Windowed):
+        if (rank := operation.window.rank) > kernels.RANK:
+            return Refusal(f"the kernels serve up to {kernels.RANK} spatial axes, and not {rank}")
+        if reason := filters.obstacle(operation, operands):
+            return Refusal(reason, excused=True)
+    if reason := probe.obstacle():
+        return Refusal(reason)
+    return Drawback(reason) if (reason := drawback(operation, operands, target)) else None
 
 
-def _target_refusal(target: Target) -> str | None:
+def _unfit(target: Target) -> str | None:
     if target.exported:
         return "an exported program must run without jaxpool's kernels"
     if target.platforms != ("cpu",):
@@ -84,3 +89,8 @@ def _target_refusal(target: Target) -> str | None:
     if target.partitioned:
         return "the compiler cannot partition a kernel among devices (shard_map can)"
     return None
+
+
+BACKEND = Backend(
+    "native", rules, "another implementation is faster", lacks="kernel", expands=False
+)

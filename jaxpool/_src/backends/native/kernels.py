@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,33 +12,59 @@ from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import library
 from jaxpool._src.geometry.window import Axis, Plane, Shape, Sliding, Window
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.base import Arrays, Operation, Types, types_of
+from jaxpool._src.operations.base import Arrays, Types, types_of
 
 # The kernels see every array as (batch, depth, height, width, channels).
 RANK = 3
 _UNIT_AXIS = Sliding.unchanged(1)
-_Divides: TypeAlias = ops.WindowSum | ops.WindowSpread | ops.CountsUnmasked | ops.QuantizedMean
+# What the handlers call each operation. Programs that were compiled ahead of time hold these names.
+_FOLDS: dict[type, str] = {
+    ops.WindowSum: "window_sum",
+    ops.WindowSpread: "window_spread",
+    ops.WindowMax: "window_max",
+    ops.WindowArgmax: "window_argmax",
+    ops.Put: "put",
+    ops.QuantizedMean: "quantized_mean",
+    ops.Place: "place",
+    ops.PlaceTranspose: "place_transpose",
+}
+_FILTERS: dict[type, str] = {
+    ops.WindowMedian: "window_median",
+    ops.Blur: "blur",
+    ops.BlurTranspose: "blur_transpose",
+    ops.WindowMoments: "window_moments",
+    ops.MomentGradient: "moment_gradient",
+}
+
+
+def is_filter(operation: object) -> bool:
+    """Whether the handler of the filters serves it, which alone knows padding modes."""
+    has_modes = isinstance(operation, ops.Windowed) and operation.window.has_modes
+    return has_modes or type(operation) in _FILTERS
 
 
 def over_windows(operation: ops.Windowed, x: Array, *others: Array) -> Array | Arrays:
-    """Computes an operation over windows that has no padding mode."""
-    window, arrays, tables = operation.window, [x, *others], []
-    if isinstance(operation, ops.QuantizedMean):
-        arrays, tables = [x], [_zero_points(others[0], x, window)]
-    elif isinstance(operation, ops.Maskable | ops.CountsUnmasked):
-        arrays = [x, *(_for_batch(mask, x, window) for mask in others)]
+    """Computes a sum, an extreme or the transpose of one, without a padding mode."""
+    if isinstance(operation, ops.Maskable):
+        others = tuple(_for_batch(mask, x, operation.window) for mask in others)
     first, *rest = operation.result_types(*types_of([x]))
-    # The minimum of no booleans is 255 to the kernels.
+    # An empty window's minimum comes back as 255, which is no valid bool, so it is stored as uint8
+    # and converted.
     as_bytes = x.dtype == np.bool_ and attributes(operation)["order"] == "min"
     stored = ShapeDtypeStruct(first.shape, np.uint8 if as_bytes else first.dtype)
-    values, *winner = call(operation, arrays, [stored, *rest], tables)
+    values, *winner = call(operation, [x, *others], [stored, *rest])
     return (values.astype(first.dtype), *winner) if winner else values.astype(first.dtype)
+
+
+def quantized_mean(operation: ops.QuantizedMean, x: Array, zero_point: Array) -> Array:
+    table = _zero_points(zero_point, x, operation.window)
+    return call(operation, [x], operation.result_types(*types_of([x])), [table])[0]
 
 
 def at_indices(operation: ops.Place | ops.PlaceTranspose, x: Array, indices: Array) -> Array:
     """Runs a kernel that sees planes of any rank as one axis, with a "window" for each index."""
     plane, [result] = operation.plane, operation.result_types(*types_of([x, indices]))
-    lead, channels = _split(x.shape, plane)
+    lead, channels = split(x.shape, plane)
     cells = [math.prod(y.shape[dim] for dim in plane.dims) for y in (x, indices, result)]
     axis = Sliding(math.prod(plane.sizes), cells[1], kernel=1)
     if axis.size == 0 or axis.out == 0:
@@ -50,22 +75,29 @@ def at_indices(operation: ops.Place | ops.PlaceTranspose, x: Array, indices: Arr
 
 def attributes(operation: object) -> dict[str, str | bool | np.generic]:
     """What a handler is told about an operation, besides its windows and shapes."""
-    inner = operation.inner if isinstance(operation, ops.WithMode) else operation
-    assert isinstance(inner, Operation)
-    divisor = inner.divisor if isinstance(inner, _Divides) else 1
-    kind = "unmasked " * isinstance(inner, ops.CountsUnmasked) + str(divisor)
-    order = inner.order if isinstance(inner, ops.WindowMax | ops.WindowArgmax) else Order.MAX
-    common: dict[str, str | bool | np.generic] = {
-        "operation": "place_transpose" if isinstance(inner, ops.PlaceTranspose) else inner.name,
-        "divisor_kind": kind if isinstance(divisor, str) else "fixed",
+    divisor, order = getattr(operation, "divisor", 1), getattr(operation, "order", Order.MAX)
+    masked = getattr(operation, "masked", False)
+    return {
+        "operation": (_FOLDS | _FILTERS)[type(operation)],
+        "divisor_kind": "unmasked " * masked + divisor if isinstance(divisor, str) else "fixed",
         "divisor": np.int64(1 if isinstance(divisor, str) else divisor),
         "order": order.name.lower(),
-        "of_extremes": isinstance(inner, ops.Put) and inner.of_extremes,
+        "of_extremes": getattr(operation, "of_extremes", False),
+        "masked": masked,
     }
-    if not isinstance(operation, ops.Filter):
-        return common
-    correction = np.float64(operation.correction if isinstance(operation, ops.OfMoments) else 0)
-    return common | {"padding_mode": operation.mode or "none", "correction": correction}
+
+
+def _filter_attributes(operation: object, axes: list[Axis]) -> dict[str, str | np.generic]:
+    # An axis without padding has no mode, and takes that of another. A blur must name one.
+    usual = next((axis.mode for axis in axes if axis.mode), None)
+    modes = [
+        axis.mode or usual or ("zeros" if isinstance(operation, ops.Blur) else "none")
+        for axis in axes
+    ]
+    return {
+        "padding_mode": ",".join(modes) if len(set(modes)) > 1 else modes[0],
+        "correction": np.float64(getattr(operation, "correction", 0)),
+    }
 
 
 def call(operation: ops.Windowed, arrays: Arrays, results: Types, tables: Arrays = ()) -> Arrays:
@@ -78,7 +110,7 @@ def call(operation: ops.Windowed, arrays: Arrays, results: Types, tables: Arrays
     kept = [i for i, axis in enumerate(window.axes) if axis != _UNIT_AXIS]
 
     def flattened(y: Array | ShapeDtypeStruct) -> Shape:
-        lead, channels = _split(y.shape, window)
+        lead, channels = split(y.shape, window)
         spatial = [y.shape[window.dims[i]] for i in kept]
         return (math.prod(lead), *(1,) * (RANK - len(kept)), *spatial, channels)
 
@@ -93,11 +125,13 @@ def _run(
 
     Nothing is reshaped here, because XLA would copy a bfloat16 array to do that.
     """
-    handler = library.FILTERS if isinstance(operation, ops.Filter) else library.TARGET
-    fields = [n for axis in [_UNIT_AXIS] * (RANK - len(axes)) + axes for n in _describe(axis)]
-    return jax.ffi.ffi_call(handler, results)(
-        *operands, axes=np.array(fields, np.int64), shapes=packed(shapes), **attributes(operation)
-    )
+    axes = [_UNIT_AXIS] * (RANK - len(axes)) + axes
+    handler, given = library.TARGET, attributes(operation)
+    if is_filter(operation):
+        handler, given = library.FILTERS, given | _filter_attributes(operation, axes)
+    fields = np.array([number for axis in axes for number in _describe(axis)], np.int64)
+    call = jax.ffi.ffi_call(handler, results)
+    return call(*operands, axes=fields, shapes=packed(shapes), **given)
 
 
 def packed(shapes: Sequence[Shape]) -> np.ndarray:
@@ -107,8 +141,9 @@ def packed(shapes: Sequence[Shape]) -> np.ndarray:
 
 def _zero_points(zero_point: Array, x: Array, window: Window) -> Array:
     """A table with one row, or with one for each item of the batch."""
-    lead, _ = _split(x.shape, window)
-    zero_lead, channels = _split(zero_point.shape, window)
+    zero_point = _for_channels(zero_point, x, window)
+    lead, _ = split(x.shape, window)
+    zero_lead, channels = split(zero_point.shape, window)
     if math.prod(zero_lead) == 1:
         return zero_point.reshape(1, channels)
     full = jnp.broadcast_to(zero_point, (*lead, *zero_point.shape[len(lead) :]))
@@ -117,14 +152,21 @@ def _zero_points(zero_point: Array, x: Array, window: Window) -> Array:
 
 def _for_batch(mask: Array, x: Array, window: Window) -> Array:
     """Broadcasts a mask until each of its items serves a stretch of neighbouring items of `x`."""
-    lead, _ = _split(x.shape, window)
+    mask, (lead, _) = _for_channels(mask, x, window), split(x.shape, window)
     varying = max((i + 1 for i in range(len(lead)) if mask.shape[i] != 1), default=0)
     return jnp.broadcast_to(mask, (*lead[:varying], *mask.shape[varying:]))
 
 
-def _split(shape: Shape, plane: Plane) -> tuple[Shape, int]:
-    """The axes before the spatial ones, and the number of channels after them."""
-    return shape[: plane.dims[0]], shape[-1] if plane.channels_last else 1
+def _for_channels(array: Array, x: Array, plane: Plane) -> Array:
+    """Broadcasts an array until it has one value for all channels of `x`, or one for each."""
+    first = x.ndim - plane.trailing
+    shared = split(array.shape, plane)[1] == 1
+    return array if shared else jnp.broadcast_to(array, (*array.shape[:first], *x.shape[first:]))
+
+
+def split(shape: Shape, plane: Plane) -> tuple[Shape, int]:
+    """The axes before the spatial ones, and the number of channels in all those after them."""
+    return shape[: plane.dims[0]], math.prod(shape[len(shape) - plane.trailing :])
 
 
 def _describe(axis: Axis) -> list[int]:

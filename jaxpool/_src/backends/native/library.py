@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jax
 
-from jaxpool._src.jax_versions import register_cpu_handler_now
+from jaxpool._src.jax_internals import register_cpu_handler_now
 
 # The names by which XLA finds the handlers. The library exports each as `<name>_handler`.
 TARGETS = TARGET, FILTERS, REGIONS = "jaxpool", "jaxpool_filters", "jaxpool_regions"

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import kernels, library
-from jaxpool._src.backends.shared.trial import holds_on_cpu
+from jaxpool._src.backends.trial import fault_on_cpu
 from jaxpool._src.geometry.window import Sliding, Window
 
 
@@ -18,12 +18,6 @@ def obstacle() -> str | None:
 
 @functools.cache
 def _failure(loaded: library.Library) -> str | None:
-    largest = functools.partial(
-        kernels.over_windows, ops.WindowMax(Window([Sliding.over_all(2)], False))
-    )
-    try:
-        if holds_on_cpu(lambda: largest(jnp.arange(2, dtype="float32"))[0] == 1):
-            return None
-        return f"the kernels gave a wrong result. {library.REINSTALL}"
-    except Exception as error:  # What a later jaxlib will raise cannot be known.
-        return f"XLA refused the kernels ({error}). {library.REINSTALL}"
+    largest = ops.WindowMax(Window([Sliding.over_all(2)], (-1,)))
+    fault = fault_on_cpu(lambda: kernels.over_windows(largest, jnp.arange(2, dtype="f"))[0] == 1)
+    return fault and f"XLA refused the kernels ({fault}). {library.REINSTALL}"

@@ -11,6 +11,16 @@ from jaxpool._src.backends.native import kernels, library
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.operations.base import Arrays, Operation, types_of
 
+# What the handler calls each operation. Programs that were compiled ahead of time hold these names.
+NAMES: dict[type, str] = {
+    ops.BoxSum: "box_sum",
+    ops.BoxSpread: "box_spread",
+    ops.BoxMax: "box_max",
+    ops.BoxPut: "put",
+    ops.SegmentSum: "segment_sum",
+    ops.SegmentMax: "segment_max",
+}
+
 
 def compute(operation: Operation[object], x: Array, *others: Array) -> Arrays:
     operands = types_of([x, *others])
@@ -25,7 +35,7 @@ def compute(operation: Operation[object], x: Array, *others: Array) -> Arrays:
         x.astype(np.float32) if isinstance(operation, ops.WritesBoxes) else x,
         *others,
         shapes=kernels.packed(seen),
-        operation=operation.name,
+        operation=NAMES[type(operation)],
         channels_last=grid.channels_last if grid else True,
         slopes=np.array(operation.slopes if isinstance(operation, ops.Sampled) else [-1], np.int64),
     )

@@ -16,12 +16,15 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.indexing import per_example
-from jaxpool._src.backends.shared.regions import ByAxis, weighted
+from jaxpool._src.backends.plain.boxes import ByAxis, at_winners, channels_last, weighted
+from jaxpool._src.backends.plain.indexing import Indexing, per_example
+from jaxpool._src.backends.protocol import Refusal, Rule, Rules, Target
+from jaxpool._src.backends.xla.indexing import FlatIndexing
 from jaxpool._src.geometry.boxes import Grid, neighbours
-from jaxpool._src.geometry.symbolic import int32, surely_at_least
+from jaxpool._src.geometry.symbolic import int32, is_static, surely_at_least
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Order
+from jaxpool._src.operations.base import Arrays, Types
 
 T = TypeVar("T")
 _Operation: TypeAlias = ops.BoxSum | ops.BoxSpread | ops.BoxMax
@@ -31,6 +34,30 @@ _Operation: TypeAlias = ops.BoxSum | ops.BoxSpread | ops.BoxMax
 _CHUNK = 16384
 # The most samples that are added one after another, which keeps the rounding error small.
 _MOST_STEPS = 1024
+
+
+def rules(target: Target) -> Rules:
+    on_one_cpu = target.platforms == ("cpu",) and not target.partitioned
+
+    def objection(operation: _Operation, operands: Types) -> Refusal | None:
+        if has_fixed_loops(operation) or not (target.partitioned and operands[2].ndim > 1):
+            return None
+        return Refusal("devices that share a batch would have to agree on a loop's length", True)
+
+    def looped(compute: Callable[..., Array | Arrays]) -> Rule:
+        def run(operation: _Operation, *arrays: Array) -> Array | Arrays:
+            static = is_static(*(size for array in arrays for size in array.shape))
+            return compute(operation, *arrays, in_chunks=on_one_cpu and static)
+
+        return Rule(channels_last(run), objection=objection)
+
+    moves = functools.partial(at_winners, FlatIndexing() if on_one_cpu else Indexing())
+    return {
+        ops.BoxSum: looped(pool),
+        ops.BoxMax: looped(pool),
+        ops.BoxSpread: looped(spread),
+        **dict.fromkeys((ops.BoxTake, ops.BoxPut), Rule(channels_last(moves))),
+    }
 
 
 def has_fixed_loops(operation: _Operation) -> bool:

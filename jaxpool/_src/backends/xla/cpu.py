@@ -10,19 +10,17 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
+from jaxpool._src.backends.plain.reductions import reduce_windows
 from jaxpool._src.backends.protocol import Target
-from jaxpool._src.backends.shared.indexing import Indexing
-from jaxpool._src.backends.shared.layouts import fuses_with_convolution
-from jaxpool._src.backends.shared.reductions import reduce_windows
-from jaxpool._src.backends.shared.trial import holds_on_cpu
+from jaxpool._src.backends.trial import fault_on_cpu
 from jaxpool._src.backends.xla.indexing import FlatIndexing
 from jaxpool._src.backends.xla.lowerings import Lowerings
 from jaxpool._src.backends.xla.passes import Slices, shift_count
 from jaxpool._src.backends.xla.schedule import Scheduler
 from jaxpool._src.backends.xla.traversal import T, Traversal
 from jaxpool._src.geometry.cells import side_by_side
-from jaxpool._src.geometry.window import Plane, Shape, Sliding, Window
-from jaxpool._src.jax_versions import CPU_REDUCE_WINDOW_IS_FAST
+from jaxpool._src.geometry.window import Shape, Sliding, Window, spatial_dims
+from jaxpool._src.jax_internals import CPU_REDUCE_WINDOW_IS_FAST
 from jaxpool._src.numerics.monoids import Monoid, Order
 
 # For `Put`, passes beat a scatter on a 3×3 window at stride 1, and lose from 5×5 up.
@@ -68,6 +66,7 @@ class CpuTraversal(Traversal):
 class Cpu(Lowerings):
     scheduler = CpuScheduler
     traversal = CpuTraversal()
+    indexing = FlatIndexing()
 
     def reduce(self, x: Array, mask: Array | None, window: Window, monoid: Monoid) -> Array:
         if (
@@ -79,10 +78,6 @@ class Cpu(Lowerings):
         widens = monoid.identity.dtype != x.dtype
         passes = CpuScheduler(backward=False, overlap=monoid.selects, widens=widens)(window)
         return self.traversal.reduce(passes, x, monoid, mask)()
-
-    def indexing(self, plane: Plane, shape: Shape) -> Indexing:
-        elements = math.prod(plane.with_spatial(shape, plane.sizes))
-        return FlatIndexing() if 0 < elements < 2**31 else Indexing()
 
     def window_max(self, operation: ops.WindowMax, x: Array, mask: Array | None = None) -> Array:
         return super().window_max(operation, self._comparable(x), mask).astype(x.dtype)
@@ -103,23 +98,37 @@ class Cpu(Lowerings):
 
 def _reduce_window_wins(window: Window, monoid: Monoid, target: Target) -> bool:
     """Whether `reduce_window` is right for these float32 windows, and faster than slices."""
-    small = window.cells <= 4 and window.channels_last and side_by_side(window)
+    small = window.cells <= 4 and window.trailing == 1 and side_by_side(window)
     alone = CPU_REDUCE_WINDOW_IS_FAST and monoid.selects and small
-    faster = alone or fuses_with_convolution(window, target)
-    return faster and (not monoid.selects or _reduce_window_keeps_nan())
+    fused = target.fuses_with_convolution(window)
+    return (alone or fused) and (not monoid.selects or _keeps_nan(window.kernels, fused))
 
 
 @functools.cache
-def _reduce_window_keeps_nan() -> bool:
-    """That depends on the version of XLA, and on which of its libraries gets a large array."""
-    window = Window([Sliding(16, 8, 2, 2)] * 2, channels_last=True)
+def _keeps_nan(kernels: Shape, after_convolution: bool) -> bool:
+    """Tries `reduce_window` on windows of this size that lie side by side.
+
+    Whether it loses NaN depends on the version of XLA, and on which of its libraries gets the work.
+    """
+    axes = [Sliding(8 * kernel, 8, kernel, kernel) for kernel in kernels]
+    window = Window(axes, spatial_dims(len(kernels), 1))
 
     def keeps_nan() -> Array:
         # Each example has its NaN at another tap.
-        tap = lax.iota(np.int32, 4)
-        x = jnp.zeros((4, 16, 16, 64), np.float32).at[tap, tap // 2, tap % 2].set(np.nan)
-        x, monoids = lax.optimization_barrier(x), [order.monoid(x.dtype) for order in Order]
-        extremes = [reduce_windows(x, window, monoid, keeps_nan=True) for monoid in monoids]
-        return jnp.isnan(jnp.stack(extremes)[:, :, 0, 0]).all()
+        tap = lax.iota(np.int32, window.cells)
+        x = jnp.zeros((window.cells, *window.sizes, 64), np.float32)
+        x = lax.optimization_barrier(x.at[(tap, *jnp.unravel_index(tap, kernels))].set(np.nan))
+        found = []
+        for order in Order:
+            y = x
+            if after_convolution:
+                # Each extreme has a convolution of its own, which XLA can then fuse with it.
+                weights = lax.optimization_barrier(jnp.full((1, 1, 64, 64), order.value, x.dtype))
+                layouts = "NHWC", "HWIO", "NHWC"
+                y = jax.nn.relu(
+                    lax.conv_general_dilated(x, weights, (1, 1), "SAME", None, None, layouts)
+                )
+            found.append(reduce_windows(y, window, order.monoid(x.dtype), keeps_nan=True))
+        return jnp.isnan(jnp.stack(found).reshape(2, window.cells, -1)[..., :64]).all()
 
-    return holds_on_cpu(keeps_nan)
+    return fault_on_cpu(keeps_nan) is None

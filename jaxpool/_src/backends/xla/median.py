@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.taps import Tap, Taps
+from jaxpool._src.backends.plain.taps import Tap, Taps
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.numerics.dtypes import is_float
 
@@ -38,14 +38,14 @@ def _from_keys(keys: Array, dtype: np.dtype) -> Array:
 
 
 def window_median(
-    operation: ops.WindowMedian,
     apart: Callable[[Callable[[], Array]], Array],
     sharded: bool,
+    operation: ops.WindowMedian,
     x: Array,
     mask: Array | None = None,
 ) -> Sequence[Array]:
     window, keys = operation.window, _to_keys(x)
-    taps = Taps(operation, [keys], mask, sharded, window.cells <= _SORTED)
+    taps = Taps(window, [keys], mask, sharded, window.cells <= _SORTED)
     counter = window.winner_dtype
     nan = np.array(np.iinfo(keys.dtype).max, keys.dtype)
 

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.shared.tables import combine_rows
+from jaxpool._src.backends.plain.tables import combine_rows
 from jaxpool._src.geometry.reshaping import dilate, resize
 from jaxpool._src.geometry.tables import cells_of, windows_on
 from jaxpool._src.geometry.window import Axis, Sliding

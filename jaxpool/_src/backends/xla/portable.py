@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.reductions import reduce_windows, shrinking_first
+from jaxpool._src.backends.plain.indexing import Indexing
+from jaxpool._src.backends.plain.reductions import reduce_windows, shrinking_first
 from jaxpool._src.backends.xla.lowerings import Lowerings, has_schedule
 from jaxpool._src.backends.xla.schedule import Scheduler
 from jaxpool._src.backends.xla.traversal import Traversal
@@ -25,6 +26,7 @@ _REDUCE_AT_ONCE = 27
 class Portable(Lowerings):
     scheduler = Scheduler
     traversal = Traversal()
+    indexing = Indexing()
 
     def reduce(self, x: Array, mask: Array | None, window: Window, monoid: Monoid) -> Array:
         widens = x.dtype.kind in "biu" and monoid.identity.dtype != x.dtype
@@ -51,6 +53,6 @@ def _by_axis(window: Window) -> list[Window]:
         return [window]
     parts, axes = [], dict(zip(window.dims, map(Sliding.unchanged, window.sizes), strict=True))
     for dim, axis in shrinking_first(window.by_dim):
-        parts.append(Window((axes | {dim: axis}).values(), window.channels_last))
+        parts.append(Window((axes | {dim: axis}).values(), window.dims))
         axes[dim] = Sliding.unchanged(axis.out)
     return parts

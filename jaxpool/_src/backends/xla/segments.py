@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.regions import as_asked, past_end
+from jaxpool._src.backends.plain.boxes import past_end
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.numerics.monoids import Order
@@ -56,4 +56,4 @@ def maximum(operation: ops.SegmentMax, x: Array, ids: Array) -> Sequence[Array]:
     ranks = jnp.where(x == best.at[ids].get(mode="clip"), ~cells, Order.MAX.loser(cells.dtype))
     rank = largest(jnp.where(jnp.isnan(x), cells, ranks) if is_float(x.dtype) else ranks)
     winners = jnp.where(filled, jnp.maximum(rank, ~rank), -1)
-    return as_asked(operation, [jnp.where(filled, best, np.zeros((), x.dtype)), winners])
+    return [jnp.where(filled, best, np.zeros((), x.dtype)), winners][: 1 + operation.with_winners]

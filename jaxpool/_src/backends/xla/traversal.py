@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.ratios import Move, Step, chain
+from jaxpool._src.backends.plain.ratios import Move, Step, chain
 from jaxpool._src.backends.xla.passes import Gathers, Padded, Pass, Term
 from jaxpool._src.backends.xla.schedule import Chain, Schedule, Union
 from jaxpool._src.geometry.cells import masked

@@ -1,7 +1,7 @@
-"""Boxes and segments, computed by looking at every cell for every bin or segment.
+"""Boxes, computed by looking at every cell for every bin.
 
 That is the plain definition. Its loops have fixed lengths, so it also serves where the length of a
-loop cannot depend on the boxes. The functions for boxes take arrays with channels last.
+loop cannot depend on the boxes. The functions take arrays with channels last.
 """
 
 import functools
@@ -14,36 +14,30 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.protocol import Lowering
-from jaxpool._src.backends.shared.indexing import Indexing, per_example
+from jaxpool._src.backends.plain.indexing import Indexing, per_example
 from jaxpool._src.geometry.boxes import Grid, most_samples, neighbours
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Order
-from jaxpool._src.operations.base import Arrays, Types
+from jaxpool._src.operations.base import Arrays, types_of
 
 
-def box_lowering(
-    operation: ops.ReadsBoxes | ops.WritesBoxes,
-    operands: Types,
-    compute: Callable[..., Array | Arrays],
-) -> Lowering:
-    """Adapts `compute(operation, ...)`, which needs channels last and no empty array."""
-    types = operation.result_types(*operands)
-    channels = operation.grid.channel_dim
-    # Winners have the layout of the values.
-    with_channels = 2 if isinstance(operation, ops.BoxTake | ops.BoxPut) else 1
+def channels_last(compute: Callable[..., Array | Arrays]) -> Callable[..., Arrays]:
+    """Adapts `compute(operation, *operands)`, which needs channels last and no empty array."""
 
-    def lowered(*arrays: Array) -> list[Array]:
-        if any(0 in array.shape for array in (*operands, *types)):
+    def adapted(operation: ops.ReadsBoxes | ops.WritesBoxes, *arrays: Array) -> Arrays:
+        types, channels = operation.result_types(*types_of(arrays)), operation.grid.channel_dim
+        if any(0 in array.shape for array in (*types_of(arrays), *types)):
             return [jnp.zeros(y.shape, y.dtype) for y in types]
+        # Winners have the layout of the values.
+        with_channels = 2 if isinstance(operation, ops.BoxTake | ops.BoxPut) else 1
         moved = [jnp.moveaxis(array, channels, -1) for array in arrays[:with_channels]]
         results = jax.tree.leaves(compute(operation, *moved, *arrays[with_channels:]))
         pairs = zip(results, types, strict=False)
         return [jnp.moveaxis(y.astype(like.dtype), -1, channels) for y, like in pairs]
 
-    return Lowering(lowered)
+    return adapted
 
 
 def at_winners(
@@ -51,7 +45,7 @@ def at_winners(
 ) -> Array:
     grid = operation.grid
     batch, channels = grid.batch(x.shape), x.shape[-1]
-    plane = Plane((grid.images * grid.cells,), channels_last=True)
+    plane = Plane((grid.images * grid.cells,), dims=(-2,))
     flat = [a.reshape(*batch, math.prod(a.shape[len(batch) : -1]), channels) for a in (x, winners)]
     if isinstance(operation, ops.BoxTake):
         return indexing.gather(plane, *flat).reshape(winners.shape)
@@ -167,15 +161,3 @@ def largest(x: Array, cells: Array, axis: int) -> tuple[Array, Array]:
     nothing = np.zeros((), x.dtype), np.int32(-1)
     y, winners = lax.reduce((x, cells), nothing, Order.MAX.better, (axis,))
     return jnp.where(winners >= 0, y, nothing[0]), winners
-
-
-def as_asked(operation: ops.Maximum, results: Sequence[Array]) -> Sequence[Array]:
-    """Drops the winners unless the operation gives them."""
-    return results[: 1 + operation.with_winners]
-
-
-def segment_spread(operation: ops.SegmentSpread, g: Array, ids: Array) -> Array:
-    def example(g: Array, ids: Array) -> Array:
-        return g.at[past_end(ids, operation.count)].get(mode="fill", fill_value=0)
-
-    return per_example(example, ids.ndim - 1)(g.astype(operation.dtype), ids)

@@ -78,3 +78,23 @@ def test_a_function_that_does_not_pool():
 def test_a_result_in_place_of_a_function():
     with pytest.raises(TypeError, match=r"^explain: function must be callable"):
         jaxpool.explain(np.ones(3))
+
+
+def test_boxes_on_a_split_batch_name_the_lowering_that_runs():
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], "batch")
+    split = jax.NamedSharding(mesh, jax.P("batch"))
+    x, boxes = (jax.ShapeDtypeStruct(s, "f", sharding=split) for s in [(2, 8, 8, 3), (2, 5, 4)])
+
+    def text(implementation):
+        pool = jax.jit(lambda *a: jaxpool.roi_align(*a, 2, implementation=implementation))
+        return pool.lower(x, boxes).as_text()
+
+    [choice] = jaxpool.explain(jaxpool.roi_align, x, boxes, 2)
+    assert (choice.implementation == "reference") == (text(None) == text("reference"))
+
+
+def test_a_transpose_is_not_called_a_convolution():
+    def model(x):
+        return jaxpool.avg_pool2d(x.transpose(0, 3, 1, 2), 2, layout="NCHW")
+
+    assert "convolution" not in str(jaxpool.explain(model, X))

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxpool._src.backends.shared.tables import reduce_table
+from jaxpool._src.backends.plain.tables import reduce_table
 from jaxpool._src.geometry.cells import along
 from jaxpool._src.geometry.reshaping import resize
 from jaxpool._src.geometry.symbolic import int32, is_static

@@ -4,15 +4,16 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 from jax import Array, ShapeDtypeStruct
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxpool._src.dispatch import Request
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Shape
-from jaxpool._src.jax_versions import INLINE_WHILE_TRACING
+from jaxpool._src.jax_internals import INLINE_WHILE_TRACING
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.operations.base import R
 
 
@@ -22,11 +23,16 @@ def staged(function: Callable[..., R], replicates: bool = False) -> Callable[...
     Explicit mesh axes become automatic inside. JAX has no explicit-sharding rules for padded
     slices, but its partitioner turns them into exchanges between neighbouring devices.
     Where the shards do not divide an axis of the result, the call is refused, unless `replicates`.
+
+    A caller may also pass `dropped`, the axes of size 1 to take out of each result.
     """
     parameters = inspect.signature(function).parameters.values()
     static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
-    def run(x: Array, *others: object, request: Request, **options: object) -> R:
+    def run(x: Array, *others: object, dropped: tuple[int, ...] = (), **options: Any) -> R:
+        return jax.tree.map(lambda y: y.squeeze(dropped), sharded(x, *others, **options))
+
+    def sharded(x: Array, *others: object, request: Request, **options: object) -> R:
         compute: Callable[..., R] = functools.partial(function, request=request, **options)
         meshes = [jax.typeof(array).sharding.mesh for array in jax.tree.leaves((x, others))]
         mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
@@ -51,7 +57,7 @@ def staged(function: Callable[..., R], replicates: bool = False) -> Callable[...
 
     run.__name__ = run.__qualname__ = function.__name__.lstrip("_")
     # Inlined, an operation can see what computes its operand in the caller's program.
-    return jax.jit(run, static_argnames=static, inline=INLINE_WHILE_TRACING)
+    return jax.jit(run, static_argnames=[*static, "dropped"], inline=INLINE_WHILE_TRACING)
 
 
 def _result_spec(x: Array, shape: Shape, function: str, replicates: bool) -> PartitionSpec:

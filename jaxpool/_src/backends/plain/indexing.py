@@ -1,6 +1,5 @@
 """Gathers and scatters within each spatial plane."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -10,7 +9,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.geometry.padding import plane_indices
+from jaxpool._src.backends.protocol import Rule, Rules
+from jaxpool._src.geometry.sources import plane_indices
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
@@ -20,21 +20,22 @@ from jaxpool._src.operations.base import R
 class Indexing:
     """Lowerings for any device and sharding, and for symbolic sizes."""
 
-    def function_for(self, operation: ops.Read | ops.Write) -> Callable[[Array, Array], Array]:
-        match operation:
-            case ops.Gather(plane):
-                return functools.partial(self.gather, plane)
-            case ops.Scatter(plane):
-                return functools.partial(self.scatter, plane)
-            case ops.Place(plane):
-                return functools.partial(self.place, plane)
-            case ops.PlaceTranspose(plane):
-                return functools.partial(self.place_transpose, plane)
-        raise NotImplementedError(f"{type(operation).__name__} has no lowering.")
+    def rules(self) -> Rules:
+        """The rules for the operations at given indices."""
+
+        def rule(move: Callable[[Plane, Array, Array], Array]) -> Rule:
+            return Rule(lambda operation, x, indices: move(operation.plane, x, indices))
+
+        return {
+            ops.Gather: rule(self.gather),
+            ops.Scatter: rule(self.scatter),
+            ops.Place: rule(self.place),
+            ops.PlaceTranspose: rule(self.place_transpose),
+        }
 
     def at_winners(self, operation: ops.AtWinners, x: Array, winner: Array) -> Array:
         """Computes `Take` or `Put` by turning the winners into indices."""
-        move = self.gather if isinstance(operation, ops.Take) else self.scatter
+        move = self.scatter if operation.backward else self.gather
         return move(operation.window, x, plane_indices(winner, operation.window))
 
     def gather(self, plane: Plane, x: Array, indices: Array) -> Array:
@@ -75,7 +76,7 @@ def _per_plane(
 ) -> Array:
     """Maps `function` over all planes. A negative index would wrap, so it moves past the end."""
     indices = jnp.where(indices < 0, int32(math.prod(plane.sizes)), indices)
-    if plane.channels_last:
+    for _ in range(plane.trailing):
         function = jax.vmap(function, in_axes=-1, out_axes=-1)
     return per_example(function, x.ndim + plane.dims[0])(x, indices)
 

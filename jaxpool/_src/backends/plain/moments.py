@@ -14,10 +14,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.reductions import reduce_windows
-from jaxpool._src.backends.shared.taps import Taps
+from jaxpool._src.backends.plain.reductions import reduce_windows
+from jaxpool._src.backends.plain.taps import Taps
 from jaxpool._src.geometry.cells import masked
-from jaxpool._src.geometry.padding import is_wide, pad, padded_window, sliding_by_dim
+from jaxpool._src.geometry.padding import is_wide, pad, padded_window
 from jaxpool._src.geometry.separable import tap_slice, with_overhang
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Sliding, Window
@@ -50,17 +50,15 @@ Apart: TypeAlias = Callable[[Callable[[], Summary]], Summary]
 
 
 def moments(
-    operation: ops.OfMoments, apart: Apart, sharded: bool, *operands: Array
+    apart: Apart, sharded: bool, operation: ops.OfMoments, *operands: Array
 ) -> Array | Arrays:
     """Computes the moments, their tangents or their gradient."""
     *arrays, x = operands[: len(operands) - operation.masked]
     mask = operands[-1] if operation.masked else None
     compute = functools.partial(_moments, operation, apart, sharded, mask)
-    if isinstance(operation, ops.WindowMoments):
-        return compute(x)
-    if isinstance(operation, ops.MomentTangents):
-        return jax.jvp(compute, [x], arrays)[1]
-    return jax.vjp(compute, x)[1](tuple(arrays))[0]
+    if operation.backward:
+        return jax.vjp(compute, x)[1](tuple(arrays))[0]
+    return jax.jvp(compute, [x], arrays)[1] if arrays else compute(x)
 
 
 def _moments(
@@ -71,7 +69,7 @@ def _moments(
     if window.whole:
         summary = _about_the_mean(functools.partial(_plane_total, window, x, mask), unit)
     elif is_wide(window):
-        taps = Taps(operation, [x], mask)
+        taps = Taps(window, [x], mask)
         summary = _about_the_mean(functools.partial(_tap_total, taps), unit)
     else:
         summary, unit = _by_axis(operation, apart, sharded, x, mask), 1
@@ -115,13 +113,13 @@ def _tap_total(taps: Taps, term: Callable[[Array], Array]) -> Array:
 def _by_axis(
     operation: ops.OfMoments, apart: Apart, sharded: bool, x: Array, mask: Array | None
 ) -> Summary:
-    window, mode = operation.window, operation.mode
+    window = operation.window
     plane = window.with_spatial((1,) * x.ndim, window.sizes)
     count = jnp.ones_like(x, shape=plane) if mask is None else mask.astype(x.dtype)
-    count = pad(count, window, mode or "zeros", mode is not None, sharded=sharded)
-    x = pad(x, window, mode or "zeros", sharded=sharded)
+    count = pad(count, window, window.has_modes, sharded=sharded)
+    x = pad(x, window, sharded=sharded)
     summary = Summary(count, _pivot(x), x - _pivot(x), jnp.zeros_like(x))
-    *first, last = sliding_by_dim(padded_window(window)).items()
+    *first, last = padded_window(window).sliding.items()
     for dim, axis in first:
         summary = apart(functools.partial(_windows, summary, dim, axis, apart))
     return _windows(summary, *last, apart)

@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.reductions import shrinking_first
-from jaxpool._src.backends.shared.tables import combine_rows, reduce_table
+from jaxpool._src.backends.plain.reductions import shrinking_first
+from jaxpool._src.backends.plain.tables import combine_rows, reduce_table
 from jaxpool._src.geometry.tables import cells_of, windows_on
-from jaxpool._src.geometry.window import Axis, Window
+from jaxpool._src.geometry.window import Axis
 from jaxpool._src.numerics.monoids import Order, sums
 
 # Maps an operation, what is weighted, `x` and the scale to the result of one step.
@@ -36,7 +36,7 @@ def weighted(whole: Step, operation: ops.Weighted, value: Array, x: Array, scale
     # A NaN comes from the scale alone, so that a cell which lies in no window gives none.
     x = jnp.where(jnp.isfinite(x), x, 1.0)
     unusable = jnp.where(jnp.isfinite(scale), scale, np.nan)
-    if isinstance(operation, ops.RatioSum):
+    if not operation.backward:
         return jnp.where(scale == 0, 0.0, whole.pool(operation, value, x, unusable))
     return whole.spread(operation, jnp.where(scale == 0, 0.0, value), x, unusable)
 
@@ -60,9 +60,10 @@ def chain(first: Step, second: Step, apart: Callable[[Callable[[], Array]], Arra
     return Step(lambda x: second.largest(between(x)), pool, spread)
 
 
-def by_axis(window: Window) -> Step:
-    """One step for each axis, for any geometry and for symbolic sizes."""
-    return _chained([_along(dim, axis) for dim, axis in shrinking_first(window.by_dim)])
+def by_axes(operation: ops.Weighted, value: Array, x: Array, scale: Array) -> Array:
+    """Takes one step for each axis, for any geometry and for symbolic sizes."""
+    steps = [_along(dim, axis) for dim, axis in shrinking_first(operation.window.by_dim)]
+    return weighted(_chained(steps), operation, value, x, scale)
 
 
 def _chained(steps: Sequence[Step]) -> Step:

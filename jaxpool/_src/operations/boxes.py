@@ -1,11 +1,8 @@
-"""Operations for boxes and segments.
+"""Operations for boxes.
 
 `Grid` gives the shapes of the arrays that boxes read and give. The other operands are a table, of
 shape `(*batch, K, rows, columns)`, and the int32 number of each box's image, `(*batch, K)`. A box
 whose image is -1 gives 0.
-
-Segments read `(*batch, cells, C)` and give `(*batch, count, C)`. Their second operand holds the
-int32 id of each cell, `(*batch, cells)`, and a cell whose id is out of range is left out.
 """
 
 import abc
@@ -22,12 +19,8 @@ from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.operations.base import Apply, Arrays, Derivatives, Jvp, Linear, Operation, Types
 
 
-class OverRegions:
-    """What the operations of this module have in common."""
-
-
 @dataclass(frozen=True)
-class OverBoxes(OverRegions):
+class OverBoxes:
     """An operation between images and the bins of boxes."""
 
     grid: Grid
@@ -176,53 +169,3 @@ class BoxMax(Maximum, ReadsBoxes):
 
     def take(self, apply: Apply, x: Array, winners: Array) -> Array:
         return apply(BoxTake(self.grid), x, winners)
-
-
-@dataclass(frozen=True)
-class OverSegments(OverRegions):
-    """An operation between cells of some `dtype` and `count` segments."""
-
-    count: int
-    dtype: np.dtype
-
-    def pooled(self, x: ShapeDtypeStruct, dtype: np.dtype) -> ShapeDtypeStruct:
-        return ShapeDtypeStruct((*x.shape[:-2], self.count, x.shape[-1]), dtype)
-
-
-class SegmentSum(OverSegments, Linear):
-    """The sum of each segment, in at least 32 bits."""
-
-    name = "segment_sum"
-
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
-        return [self.pooled(x, accumulator(self.dtype))]
-
-    def transposed(self) -> Linear:
-        return SegmentSpread(self.count, self.dtype)
-
-
-class SegmentSpread(OverSegments, Linear):
-    """Gives each cell the value of its segment."""
-
-    name = "segment_spread"
-
-    def result_types(self, g: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct) -> Types:
-        return [ShapeDtypeStruct((*ids[0].shape, g.shape[-1]), self.dtype)]
-
-    def transposed(self) -> Linear:
-        return SegmentSum(self.count, self.dtype)
-
-
-@dataclass(frozen=True)
-class SegmentMax(Maximum, OverSegments):
-    """The maximum of each segment."""
-
-    name = "segment_max"
-
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
-        return self.and_winners(self.pooled(x, self.dtype))
-
-    def take(self, apply: Apply, x: Array, winners: Array) -> Array:
-        # The segments are read as the bins of one box, over one image.
-        grid = Grid(x.shape[-2:-1], channels_last=True, outs=(self.count,), images=1)
-        return apply(BoxTake(grid), x[..., None, :, :], winners[..., None, :, :]).squeeze(-3)

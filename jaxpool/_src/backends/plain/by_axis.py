@@ -1,4 +1,4 @@
-"""`WindowSpread` and `WindowArgmax` one axis at a time, for any geometry and symbolic sizes."""
+"""Sums, extremes and winners, one axis at a time, for any geometry and for symbolic sizes."""
 
 import math
 
@@ -7,23 +7,38 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.shared.reductions import reduce_axes, shrinking_first
-from jaxpool._src.backends.shared.tables import reduce_table
+from jaxpool._src.backends.plain.reductions import reduce_axes, reduce_windows, shrinking_first
+from jaxpool._src.backends.plain.tables import reduce_table
 from jaxpool._src.geometry.cells import along, divided, masked
 from jaxpool._src.geometry.reshaping import dilate, resize
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.tables import cells_of, is_sparse, windows_on
 from jaxpool._src.geometry.window import Axis, Bins, Sliding
-from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.numerics.dtypes import accumulator, sum_dtype
 from jaxpool._src.numerics.monoids import Order, sums
 
 
-def window_spread(operation: ops.WindowSpread, g: Array, mask: Array | None = None) -> Array:
+def window_sum(operation: ops.WindowSum, x: Array) -> Array:
+    window, wide, total = operation.window, accumulator(x.dtype), x
+    if sum_dtype(x.dtype) == x.dtype:
+        total = reduce_windows(total.astype(wide), window, sums(wide))
+    else:
+        # Narrow integers are widened as they are read, since a wide copy would be large.
+        for dim, axis in shrinking_first(window.by_dim):
+            total = reduce_table(total, dim, cells_of(axis), sums(wide))
+    return divided(total, window, operation.divisor).astype(sum_dtype(x.dtype))
+
+
+def window_max(operation: ops.WindowMax, x: Array) -> Array:
+    return reduce_windows(x, operation.window, operation.order.monoid(x.dtype))
+
+
+def window_spread(operation: ops.WindowSpread, g: Array) -> Array:
     window = operation.window
     shares = divided(g.astype(accumulator(g.dtype)), window, operation.divisor)
     for dim, axis in reversed(shrinking_first(window.by_dim)):
         shares = _spread_along(shares, axis, dim)
-    return masked(shares.astype(g.dtype), mask, 0)
+    return shares.astype(g.dtype)
 
 
 def _spread_along(g: Array, axis: Axis, dim: int) -> Array:

@@ -8,19 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxpool._src import operations as ops
 from jaxpool._src.geometry.cells import along, masked
-from jaxpool._src.geometry.padding import (
-    is_thin,
-    pad_along,
-    padded_axis,
-    sliding_by_dim,
-    source_cells,
-)
+from jaxpool._src.geometry.padding import is_thin, pad_along, padded_axis
 from jaxpool._src.geometry.separable import UNROLLED, tap_slice, with_overhang
+from jaxpool._src.geometry.sources import source_cells
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.geometry.tables import starts
-from jaxpool._src.geometry.window import Sliding
+from jaxpool._src.geometry.window import Sliding, Window
 
 T = TypeVar("T")
 
@@ -46,22 +40,22 @@ class Tap(NamedTuple):
 
 
 class Taps:
-    """The taps of `arrays`, under the windows and the padding mode of an operation.
+    """The taps of `arrays`, under the given windows.
 
     If `unrolled`, they are visited without a loop.
     """
 
     def __init__(
         self,
-        operation: ops.Filter,
+        window: Window,
         arrays: Sequence[Array],
         mask: Array | None,
         sharded: bool = False,
         unrolled: bool = False,
     ) -> None:
-        self.window, self.mode, self.unrolled = operation.window, operation.mode, unrolled
+        self.window, self.unrolled = window, unrolled
         self.arrays, self.masked = arrays if mask is None else [*arrays, mask], mask is not None
-        self.axes = list(sliding_by_dim(self.window).items())
+        self.axes = list(window.sliding.items())
         self.shape = self.window.with_spatial(arrays[0].shape, self.window.outs)
         # Slices are faster than gathers. In a loop, they pay only along the last axis, and only
         # while its padding adds little.
@@ -70,10 +64,7 @@ class Taps:
         self.padded = {dim: padded_axis(axis) for dim, axis in sliced if is_thin(axis)}
         for dim, axis in self.axes:
             if dim in self.padded:
-                padded = [
-                    pad_along(x, dim, axis, self.mode or "zeros", sharded=sharded)
-                    for x in self.arrays
-                ]
+                padded = [pad_along(x, dim, axis, sharded=sharded) for x in self.arrays]
                 self.arrays = [with_overhang(x, dim, self.padded[dim]) for x in padded]
 
     def reduce(self, term: Callable[[Tap], T], combine: Callable[[T, T], T], nothing: T) -> T:
@@ -119,25 +110,30 @@ class Taps:
         """Reads a tap along one axis. What it gives where no cell is copied does not matter."""
         if dim in self.padded:
             return tap_slice(x, dim, self.padded[dim], tap)
-        cells = source_cells(starts(axis) + tap * axis.dilation, axis.size, self.mode)
+        cells = source_cells(starts(axis) + tap * axis.dilation, axis)
         return jnp.take(x, cells, axis=dim, mode="clip")
 
     def _tap(self, arrays: Sequence[Array], taps: Sequence[int | Array]) -> Tap:
         split = len(arrays) - self.masked
         values, conditions = list(arrays[:split]), list(arrays[split:])
         number: int | Array = 0
-        real, reached = [], []
+        # Where the tap is no padded zero, and where it is a cell or padding that holds something.
+        real: list[Array] = []
+        reached: list[Array] = []
         for (dim, axis), tap in zip(self.axes, taps, strict=True):
             number = number * axis.kernel + tap
             position = along(starts(axis) + tap * axis.dilation, dim, len(self.shape))
-            if not (axis.low == 0 and surely_at_least(0, axis.beyond)):
-                real.append((position >= 0) & (position < int32(axis.size)))
-            if not surely_at_least(axis.high, axis.beyond):
+            if axis.mode in (None, "zeros") and not (
+                axis.low == 0 and surely_at_least(0, axis.beyond)
+            ):
+                inside = (position >= 0) & (position < int32(axis.size))
+                (real if axis.mode else reached).append(inside)
+            if axis.mode and not surely_at_least(axis.high, axis.beyond):
                 reached.append(position < int32(axis.size + axis.high))
-        if self.mode == "zeros" and real:
+        if real:
             inside = functools.reduce(jnp.logical_and, real)
             values = [masked(value, inside, 0) for value in values]
             conditions = [kept | ~inside for kept in conditions]
-        conditions += reached if self.mode else real
+        conditions += reached
         present = functools.reduce(jnp.logical_and, conditions) if conditions else None
         return Tap(number, values, present)

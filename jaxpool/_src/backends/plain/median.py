@@ -24,12 +24,12 @@ def _taps(x: Array, window: Window) -> Array:
 
 
 def window_median(operation: ops.WindowMedian, x: Array, mask: Array | None = None) -> list[Array]:
-    window, mode = operation.window, operation.mode
+    window = operation.window
     # Without the barrier, XLA would take seconds to gather a constant while it compiles.
     kept = jnp.broadcast_to(lax.optimization_barrier(True) if mask is None else mask, x.shape)
     taps, present = (
-        _taps(pad(array, window, mode or "zeros", fill), padded_window(window))
-        for array, fill in ((x, 0), (kept, mode is not None))
+        _taps(pad(array, window, fill), padded_window(window))
+        for array, fill in ((x, 0), (kept, window.has_modes))
     )
     ordered = jnp.sort(masked(taps, present, Order.MIN.loser(x.dtype)), -1)
     count = present.sum(-1, keepdims=True)

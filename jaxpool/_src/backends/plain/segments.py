@@ -1,0 +1,44 @@
+"""Segments, computed by looking at every cell for every segment, in one example at a time."""
+
+import functools
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxpool._src import operations as ops
+from jaxpool._src.backends.plain.boxes import largest, past_end
+from jaxpool._src.backends.plain.indexing import per_example
+from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.operations.base import Arrays, R
+
+
+def each_example(compute: Callable[..., R]) -> Callable[..., R]:
+    """Gives batch axes to `compute(operation, x, ids)`."""
+
+    def mapped(operation: object, x: Array, ids: Array) -> R:
+        return per_example(functools.partial(compute, operation), ids.ndim - 1)(x, ids)
+
+    return mapped
+
+
+def total(operation: ops.SegmentSum, x: Array, ids: Array) -> Array:
+    def segment(number: Array) -> Array:
+        wide = accumulator(x.dtype)
+        return jnp.where((ids == number)[:, None], x.astype(wide), 0).sum(0, wide)
+
+    return lax.map(segment, lax.iota(np.int32, operation.count))
+
+
+def maximum(operation: ops.SegmentMax, x: Array, ids: Array) -> Arrays:
+    def segment(number: Array) -> Arrays:
+        cells = jnp.where((ids == number)[:, None], lax.broadcasted_iota(np.int32, x.shape, 0), -1)
+        return largest(x, cells, axis=0)[: 1 + operation.with_winners]
+
+    return lax.map(segment, lax.iota(np.int32, operation.count))
+
+
+def spread(operation: ops.SegmentSpread, g: Array, ids: Array) -> Array:
+    rows = g.astype(operation.dtype).at[past_end(ids, operation.count)]
+    return rows.get(mode="fill", fill_value=0)

@@ -1,1 +1,0 @@
-"""Lowerings in plain JAX that several back ends are built from."""

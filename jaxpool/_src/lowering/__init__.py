@@ -1,0 +1,1 @@
+"""What lies between an operation and a back end's rule for it."""
