@@ -3,6 +3,7 @@
 from jaxpool._src.arguments.arrays import (
     Operand,
     as_bounds,
+    as_ids,
     as_input,
     as_mask,
     as_operand,
@@ -23,7 +24,8 @@ from jaxpool._src.arguments.layout import (
     describe,
     require_countable,
 )
-from jaxpool._src.arguments.regions import as_boxes, as_ids, as_scale, box_grid, segment_rank
+from jaxpool._src.arguments.regions import as_boxes, as_scale, box_grid
+from jaxpool._src.arguments.segments import segment_rank
 from jaxpool._src.arguments.static import (
     Int,
     OutputSize,

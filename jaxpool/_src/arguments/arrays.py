@@ -179,3 +179,16 @@ def as_bounds(
     if lows is not None and highs is not None and (lows > highs).any():
         raise value_error(f"output_min={lows} is above output_max={highs}. Swap them.")
     return low, high
+
+
+def as_ids(name: str, value: Any) -> Operand:
+    """Integers as int32, where any that does not fit becomes negative and so stays out of range."""
+    ids = as_operand(name, value)
+    # NumPy takes an empty list for floats.
+    ids = ids.astype(np.int32) if ids.size == 0 else ids
+    if ids.dtype.kind not in "iu":
+        raise type_error(f"{name} must hold integers, got {ids.dtype}. Pass {name}.astype(int).")
+    narrow = ids.astype(np.int32)
+    if ids.dtype.itemsize < 8:
+        return narrow
+    return (np if isinstance(ids, np.ndarray) else jnp).where(ids >> 31 == 0, narrow, np.int32(-1))

@@ -1,13 +1,10 @@
-"""Checks of boxes and of segment ids."""
+"""Checks of boxes."""
 
 import math
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-
 from jaxpool._src.arguments import static
-from jaxpool._src.arguments.arrays import Operand, as_operand, concrete, require_broadcast
+from jaxpool._src.arguments.arrays import Operand, as_operand, concrete
 from jaxpool._src.arguments.caller import type_error, value_error
 from jaxpool._src.arguments.layout import Layout, as_filled_plane, describe, require_countable
 from jaxpool._src.arguments.weights import widened
@@ -26,19 +23,6 @@ def _as_numbers(name: str, value: Any) -> Operand:
     if array.dtype.kind in "bc":
         raise type_error(f"{name} must hold real numbers, got dtype {array.dtype}.")
     return widened(array)
-
-
-def as_ids(name: str, value: Any) -> Operand:
-    """Integers as int32, where any that does not fit becomes negative and so stays out of range."""
-    ids = as_operand(name, value)
-    # NumPy takes an empty list for floats.
-    ids = ids.astype(np.int32) if ids.size == 0 else ids
-    if ids.dtype.kind not in "iu":
-        raise type_error(f"{name} must hold integers, got {ids.dtype}. Pass {name}.astype(int).")
-    narrow = ids.astype(np.int32)
-    if ids.dtype.itemsize < 8:
-        return narrow
-    return (np if isinstance(ids, np.ndarray) else jnp).where(ids >> 31 == 0, narrow, np.int32(-1))
 
 
 def as_boxes(value: Any) -> Operand:
@@ -109,21 +93,3 @@ def box_grid(
     require_countable(sizes, grid.outs)
     static.require_int32("the batch that batch_indices refers to", count * grid.cells)
     return grid
-
-
-def segment_rank(x: Operand, form: Layout, **per_cell: Operand | None) -> int:
-    """The rank, once the arrays with one entry for each cell are known to fit `x`."""
-    sizes = as_filled_plane(x, form).sizes
-    rank = len(sizes)
-    require_countable(sizes)
-    shape = (*_batch_shape(x, rank, form), *sizes)
-    for name, array in per_cell.items():
-        if array is None:
-            continue
-        if array.ndim != len(shape) or array.shape[-rank:] != sizes:
-            raise value_error(
-                f"{name} has shape {array.shape}, but needs the shape of x without its channel "
-                f"axis, {shape}. Batch axes may have size 1. {describe(x, rank, form)}"
-            )
-        require_broadcast(name, array, shape, "Each batch axis has the size of x's, or 1.")
-    return rank
