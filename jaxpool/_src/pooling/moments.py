@@ -32,6 +32,12 @@ class Moments(NamedTuple):
     mean: Array
     variance: Array
 
+    @property
+    def std(self) -> Array:
+        """The root of the variance, with a gradient of 0 where that is 0."""
+        varies = self.variance != 0
+        return masked(jnp.sqrt(masked(self.variance, varies, 1)), varies, 0)
+
 
 Moments.__module__ = "jaxpool"
 
