@@ -15,6 +15,9 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import topologies
 
+# Otherwise the plugin looks for a device, and does not register its compiler if there is none.
+jax.config.update("jax_platforms", "cpu")
+
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 _ALIKE = {
