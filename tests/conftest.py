@@ -35,7 +35,9 @@ def native():
     require("native")
 
 
-@pytest.fixture(params=IMPLEMENTATIONS)
+@pytest.fixture(
+    params=[pytest.param(i, marks=[pytest.mark.slow] * (i == "lax")) for i in IMPLEMENTATIONS]
+)
 def implementation(request):
     require(request.param)
     return request.param

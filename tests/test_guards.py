@@ -64,7 +64,7 @@ def assert_temporaries_in_proportion(call, implementation, dtype):
     arrays = jax.ShapeDtypeStruct(LARGE_SHAPE, dtype), y
     size = sum(array.size * max(array.dtype.itemsize, least) for array in arrays)
     trains = jnp.issubdtype(dtype, jnp.floating)
-    times = 7 if trains else 5 if call.widens else 3
+    times = 7 if trains else 5 if call.widens else 2.5
     assert lowered.compile().memory_analysis().temp_size_in_bytes / size <= times
 
 

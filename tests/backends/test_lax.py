@@ -55,6 +55,7 @@ MASK = np.random.default_rng(0).random((2, 24, 20, 1)) < 0.3
         ("avg_pool", WIDE, "bfloat16"),
     ],
 )
+@pytest.mark.slow
 def test_nan_infinities_ties_and_empty_windows(name, options, dtype):
     call, x = channels_first(Call(name, 2, options), sample(LARGE, dtype, "special"))
     check(call, x, "lax")

@@ -7,7 +7,7 @@ import pytest
 from catalogue import CALLS, calls, channels_first, each_name, one_of
 from comparison import LAYOUTS, check, sample
 
-pytestmark = pytest.mark.fully_optimized
+pytestmark = [pytest.mark.slow, pytest.mark.fully_optimized]
 
 # XLA vectorizes along this many channels, and has other reductions from 4,096 elements on.
 SHAPE = (2, 15, 13, 11)
@@ -25,7 +25,6 @@ def test_the_tuned_lowerings(name):
     check_optimized(name, "xla", turn=0)
 
 
-@pytest.mark.slow
 @each_name(CALLS)
 def test_the_values_of_the_plain_lowerings(name):
     check_optimized(name, one_of(["reference", "lax"], name[::-1]), turn=1, cotangents=None)

@@ -88,9 +88,7 @@ WITH_MODES = {
 
 @pytest.mark.parametrize("name", WITH_MODES)
 @each_implementation
-def test_padding_modes_and_filters(name, implementation, request):
-    if (name, implementation) == ("moments_pool", "xla"):
-        request.applymarker(pytest.mark.xfail(reason="see the means of zeros in test_moments.py"))
+def test_padding_modes_and_filters(name, implementation):
     kinds, others = WITH_MODES[name]
 
     # Without a seed of its own, every case would meet the same few windows.

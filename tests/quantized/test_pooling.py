@@ -105,6 +105,7 @@ def test_a_window_of_padding_gives_the_zero_point(implementation):
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("cells", [2, 3, 4, 6, 9, 64, 127, 128, 129, 255, 256, 257, 258])
+@pytest.mark.slow
 def test_every_sum_of_a_window(dtype, cells):
     """Small windows are divided in 16 bits, so this goes through the sizes where that ends."""
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

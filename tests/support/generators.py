@@ -9,9 +9,6 @@ import oracle
 from comparison import LAYOUTS, sample, shape_of
 from hypothesis import strategies as st
 
-# Whether to draw the padding mode "symmetric", and tuples with a mode for each axis.
-ALL_PADDING_MODES = False
-
 DEPTH = int(os.environ.get("JAXPOOL_TEST_DEPTH", "1"))
 
 
@@ -117,10 +114,8 @@ def small_sliding(rank):
 
 
 def padding_modes(rank):
-    modes = ["reflect", "circular", "replicate", "zeros"]
-    if not ALL_PADDING_MODES:
-        return st.sampled_from(modes)
-    one = st.sampled_from(["symmetric", *modes])
+    """A mode for each axis, or one for all."""
+    one = st.sampled_from(["reflect", "symmetric", "circular", "replicate", "zeros"])
     return st.tuples(*[one] * rank) | one
 
 
