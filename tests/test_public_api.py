@@ -51,6 +51,10 @@ RANKED = {
     "segment_avg_pool": f"{SEGMENTS}, weights=None",
     "segment_sum_pool": f"{SEGMENTS}, weights=None",
     "segment_max_pool": SEGMENTS,
+    "segment_max_pool_with_indices": SEGMENTS,
+    "segment_min_pool": SEGMENTS,
+    "segment_moments_pool": f"{SEGMENTS}, correction=0, weights=None",
+    "segment_softmax": SEGMENTS,
     "quantized_adaptive_avg_pool": f"x, output_size, *, {QUANT}",
 }
 

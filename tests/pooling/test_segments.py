@@ -1,13 +1,10 @@
 """The segment pools against the oracle."""
 
-import functools
-
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
-import regions_oracle
-from comparison import assert_rounded, assert_same, lightly_optimized, sample
+from catalogue.segments import OverSegments, SegmentMoments, Softmax
+from comparison import assert_same, check, lightly_optimized, sample, training_step
 
 import jaxpool
 
@@ -15,13 +12,18 @@ SEGMENTS = 5
 
 # Between them, the channels fill every kind of block of the kernels, on every instruction set.
 CASES = {
-    "sum": ("segment_sum_pool", "NLC", (40,), 147, "float32", "special", False),
-    "sum-weighted": ("segment_sum_pool", "NCHW", (5, 6), 3, "bfloat16", "normal", True),
-    "avg": ("segment_avg_pool", "NDHWC", (3, 4, 5), 19, "float16", "normal", False),
-    "avg-weighted": ("segment_avg_pool", "NLC", (40,), 2, "float32", "normal", True),
-    "max": ("segment_max_pool", "NLC", (40,), 147, "float32", "special", False),
-    "max-ties": ("segment_max_pool", "NCHW", (5, 6), 3, "bfloat16", "ties", False),
+    "sum": ("segment_sum_pool", "NLC", (40,), 147, "float32", "special", None),
+    "sum-weighted": ("segment_sum_pool", "NCHW", (5, 6), 3, "bfloat16", "normal", "cell"),
+    "avg": ("segment_avg_pool", "NDHWC", (3, 4, 5), 19, "float16", "normal", None),
+    "avg-weighted": ("segment_avg_pool", "NLC", (40,), 2, "float32", "normal", "cell"),
+    "avg-by-channel": ("segment_avg_pool", "NCL", (40,), 3, "float32", "normal", "element"),
+    "max": ("segment_max_pool", "NLC", (40,), 147, "float32", "special", None),
+    "max-ties": ("segment_max_pool_with_indices", "NCHW", (5, 6), 3, "bfloat16", "ties", None),
+    "min": ("segment_min_pool", "NLC", (40,), 19, "float32", "special", None),
+    "moments": ("segment_moments_pool", "NCL", (40,), 3, "float32", "normal", "element"),
+    "softmax": ("segment_softmax", "NCHW", (5, 6), 19, "float32", "special", None),
 }
+KINDS = {"segment_moments_pool": SegmentMoments, "segment_softmax": Softmax}
 
 
 @pytest.mark.parametrize(
@@ -30,31 +32,148 @@ CASES = {
 def test_the_oracle(case, implementation):
     name, layout, sizes, channels, dtype, kind, weighted = CASES[case]
     rng, at = np.random.default_rng(0), layout.index("C")
-    x, g = sample((2, *sizes, channels), dtype, kind), sample((2, SEGMENTS, channels), dtype)
+    x = sample((2, *sizes, channels), dtype, kind)
     # Segment 1 is empty, and the cells that are left out hold NaN.
     ids = rng.choice([-1, 0, 2, 2, 3, 4, SEGMENTS], (2, *sizes))
-    weights = {"weights": rng.random(ids.shape, "f")} if weighted else {}
-    left_out = (ids < 0) | (ids == SEGMENTS)
-    for array in (x, *weights.values()):
-        array[left_out] = np.nan
+    weights = rng.random(x.shape, "f")
+    for array in (x, weights):
+        array[(ids < 0) | (ids == SEGMENTS)] = np.nan
+    options = {"segment_ids": ids, "num_segments": SEGMENTS}
+    options["layout"] = "channels_first" if at == 1 else "channels_last"
+    if weighted:
+        options["weights"] = weights[..., 0] if weighted == "cell" else np.moveaxis(weights, -1, at)
+    call = KINDS.get(name, OverSegments)(name, len(sizes), options)
+    check(call, np.moveaxis(x, -1, at), implementation, transform=lightly_optimized)
 
-    def run(x, ids, weights):
-        def pool(x):
-            options = weights | {"layout": layout, "implementation": implementation}
-            y = getattr(jaxpool, name)(jnp.moveaxis(x, -1, at), ids, SEGMENTS, **options)
-            return jnp.moveaxis(y, 1, -1) if at == 1 else y
 
-        y, pull_back = jax.vjp(pool, x)
-        return pool(x), y, pull_back(g)[0]
+EVERY = [
+    "sum_pool",
+    "avg_pool",
+    "max_pool",
+    "min_pool",
+    "max_pool_with_indices",
+    "moments_pool",
+    "softmax",
+]
+every_function = pytest.mark.parametrize("pool", [getattr(jaxpool, f"segment_{n}") for n in EVERY])
 
-    oracle = functools.partial(getattr(regions_oracle, name), **weights)
-    expected, terms = oracle(x, ids, g), oracle(np.abs(x), ids, np.abs(g))
-    for actual, which in zip(lightly_optimized(run)(x, ids, weights), (0, 0, 1), strict=True):
-        assert actual.dtype == x.dtype
-        if name == "segment_max_pool":
-            assert_same(actual, expected[which])
-        else:
-            assert_rounded(actual, expected[which], terms[which], steps=8)
+
+@every_function
+@pytest.mark.parametrize("implementation", [None, "xla"])
+def test_axis_gives_what_a_layout_gives(pool, implementation):
+    x, ids = sample((2, 9, 3, 4)), np.random.default_rng(0).integers(-1, 4, (1, 9))
+
+    def everything(x, ids, **where):
+        def run(x):
+            return jax.tree.leaves(pool(x, ids, 3, **where, implementation=implementation))
+
+        return *run(x), training_step(lambda x: run(x)[0])(x)[1]
+
+    @lightly_optimized
+    def three_ways(x):
+        first = everything(x.transpose(0, 2, 3, 1), ids[:, None, None], axis=-1)
+        merged = everything(x.reshape(2, 9, 12), ids, layout="BTC")
+        return everything(x, ids, axis=1), first, merged
+
+    for heads, first, merged in zip(*three_ways(x), strict=True):
+        np.testing.assert_allclose(heads, merged.reshape(2, -1, 3, 4), atol=1e-6, strict=True)
+        np.testing.assert_allclose(heads, first.transpose(0, 3, 1, 2), atol=1e-6, strict=True)
+
+
+@every_function
+def test_a_graph_without_edges(pool):
+    def run(x):
+        return jax.tree.leaves(pool(x, [], 3, axis=0))
+
+    x = np.zeros((0, 2, 4), "f")
+    results, gradient = lightly_optimized(
+        lambda x: (run(x), jax.grad(lambda x: run(x)[0].sum())(x))
+    )(x)
+    assert gradient.shape == x.shape
+    for y in results:
+        shape = x.shape if pool is jaxpool.segment_softmax else (3, 2, 4)
+        assert_same(y, np.full(shape, -1 if y.dtype == np.int32 else 0))
+
+
+def test_attention_on_sharded_heads_does_not_communicate():
+    def attend(scores, values, ids):
+        weights = jaxpool.segment_softmax(scores, ids, 5, axis=0)[..., None]
+        y = jaxpool.segment_sum_pool(values, ids, 5, axis=0, weights=weights)
+        return y + jaxpool.segment_max_pool(values, ids, 5, axis=0)
+
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices("cpu"), (4, 2)), ("a", "b"))
+    scores, values = (
+        jax.ShapeDtypeStruct(shape, "f", sharding=jax.NamedSharding(mesh, spec))
+        for shape, spec in [((40, 8), jax.P(None, "a")), ((40, 8, 4), jax.P(None, "a", "b"))]
+    )
+    step = training_step(lambda values, scores, ids: attend(scores, values, ids))
+    text = (
+        lightly_optimized(step)
+        .lower(values, scores=scores, ids=np.arange(40) % 5)
+        .compile()
+        .as_text()
+    )
+    assert not any(word in text for word in ("all-gather", "all-reduce", "all-to-all", "permute"))
+
+
+def test_softmax_at_the_ends_of_the_range():
+    inf, nan = np.inf, np.nan
+    x = np.float32([3e38, 3e38, -3e38, -inf, -inf, inf, 1, nan, 0, -inf])
+    ids = np.array([0, 0, 0, 1, 1, 2, 2, 9, 3, 3])
+    y, pull_back = jax.vjp(lambda x: jaxpool.segment_softmax(x, ids, 4, axis=0), x)
+    assert_same(y, [0.5, 0.5, 0, 0, 0, nan, nan, 0, 1, 0])
+    cotangent = np.float32([4, 0, 1, 1, 2, 1, 1, nan, 1, 2])
+    assert_same(pull_back(cotangent)[0], [1, -1, 0, 0, 0, nan, nan, 0, 0, 0])
+
+
+@pytest.mark.parametrize("implementation", ["xla", "native"], indirect=True)
+def test_moments_under_an_offset_and_at_the_ends_of_the_range(implementation):
+    rng = np.random.default_rng(0)
+    parts = [
+        1e6 + rng.normal(size=5000),
+        [3e38] * 3,
+        [1e19, -1e19] * 4,
+        [0.1] * 7,
+        [3e38, -3e38, -3e38],
+    ]
+    x, ids = np.concatenate(parts).astype("f"), np.repeat(np.arange(5), list(map(len, parts)))
+    for weights in (np.ones(len(x), "f"), 1e-37 * (1 + rng.random(len(x), "f"))):
+        options = {"axis": 0, "weights": weights, "implementation": implementation}
+        mean, variance = jaxpool.segment_moments_pool(x, ids, 5, **options)
+        for i in range(5):
+            cells, shares = np.float64(x[ids == i]), np.float64(weights[ids == i])
+            centre = np.average(cells, weights=shares)
+            spread = np.average((cells - centre) ** 2, weights=shares) * (np.ptp(cells) > 0)
+            np.testing.assert_allclose(mean[i], centre, atol=3e-7 * np.abs(cells).max())
+            np.testing.assert_allclose(variance[i], np.inf if i == 4 else spread, rtol=2e-6)
+
+
+def test_gradients_of_moments_by_weights_and_of_a_mean_beside_nan():
+    def both(x, weights):
+        return jaxpool.segment_moments_pool(x, [0, 0, 1, 1, -1], 2, weights=weights, axis=0)
+
+    x, weights = np.float32([2, 6, 1, np.nan, np.nan]), np.float32([1, 3, 1, 1, np.nan])
+    assert_same(
+        jax.jit(jax.grad(lambda x: both(x, weights).mean.sum()))(x), [0.25, 0.75, 0.5, 0.5, 0]
+    )
+    by_weights = jax.jit(jax.grad(lambda w: both(x, w).variance[0]))(weights)
+    np.testing.assert_allclose(by_weights[np.array([0, 1, 4])], [1.5, -0.5, 0], atol=1e-6)
+
+
+def test_tiny_weights_and_weights_that_take_no_part():
+    weights = np.float32([np.exp(-85), np.exp(-85), np.nan, -1])
+    y = jaxpool.segment_avg_pool(
+        np.float32([1e-3, 3e-3, 1, 1]), [0, 0, 1, -1], 1, weights=weights, axis=0
+    )
+    np.testing.assert_allclose(y, [2e-3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "bool"])
+def test_the_minimum_of_integers_at_their_ends(dtype):
+    x, ids = sample((40, 3), dtype, "ties"), np.arange(40) % 20 * 2
+    expected = np.zeros((40, 3), dtype)
+    expected[::2] = np.minimum(x[:20], x[20:])
+    np.testing.assert_array_equal(jaxpool.segment_min_pool1d(x, ids, 40), expected, strict=True)
 
 
 def test_gradients_by_weights_with_a_nan_left_out_and_a_total_of_zero():
@@ -139,7 +258,12 @@ X, IDS = np.ones((2, 5, 3), "f"), np.zeros((2, 5), int)
         ({"segment_ids": IDS[0]}, ValueError, r"without its channel axis, \(2, 5\)"),
         ({"segment_ids": IDS[:, :1]}, ValueError, "without its channel axis"),
         ({"segment_ids": np.zeros((3, 5), int)}, ValueError, "does not broadcast"),
-        ({"weights": X}, ValueError, "weights has shape"),
+        ({"weights": X[0]}, ValueError, "weights has shape .* as many axes as x"),
+        ({"weights": X[..., :2]}, ValueError, "weights has shape .* does not broadcast"),
+        ({"x": np.ones((2, 5, 4, 3))}, ValueError, r"pass axis=1\.$"),
+        ({"segment_ids": IDS[:, 0]}, ValueError, r"pass axis=0\.$"),
+        ({"layout": None, "axis": (0, 2)}, ValueError, "next to each other"),
+        ({"layout": None, "axis": 0}, ValueError, r"up to its last pooled axis, \(2,\)"),
         ({"weights": IDS - 1}, ValueError, "negative or NaN"),
         ({"weights": IDS * 1j}, TypeError, "weights"),
         ({"num_segments": 0}, ValueError, "at least 1"),

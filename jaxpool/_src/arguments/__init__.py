@@ -25,13 +25,14 @@ from jaxpool._src.arguments.layout import (
     require_countable,
 )
 from jaxpool._src.arguments.regions import as_boxes, as_scale, box_grid
-from jaxpool._src.arguments.segments import segment_rank
+from jaxpool._src.arguments.segments import as_segments, require_shares, with_all_axes
 from jaxpool._src.arguments.static import (
     Int,
     OutputSize,
     Padding,
     PerAxis,
     choice,
+    correction,
     dimension,
     divisor,
     flag,

@@ -56,7 +56,7 @@ def with_fixed_ranks(namespace: dict[str, Any]) -> dict[str, Callable[..., Any]]
     """For each alias such as `max_pool2d`, its function with that number of spatial axes."""
     fixed = {}
     for name, function in namespace.items():
-        if match := re.search(r"pool(\d)d", name):
+        if match := re.search(r"(?:pool|softmax)(\d)d", name):
             rank = int(match[1])
             fixed[name] = _named(inspect.unwrap(function), name, rank)
             axes = "1 spatial axis" if rank == 1 else f"{rank} spatial axes"

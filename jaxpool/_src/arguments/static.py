@@ -1,5 +1,6 @@
 """Static arguments, as users type them, turned into plain values or clear errors."""
 
+import math
 import numbers
 import operator
 from collections.abc import Callable, Collection, Sequence
@@ -98,6 +99,20 @@ def divisor(count_include_pad: Any, divisor_override: Any) -> Divisor:
             "divide by the number of cells."
         )
     return divisor
+
+
+def correction(value: Any, weights: object = None) -> float:
+    """What a variance takes from its number of cells."""
+    number = real("correction", value)
+    if not 0 <= number < math.inf:
+        raise value_error(
+            f"correction={value} must be finite and not negative; it is usually 0 or 1."
+        )
+    if weights is not None and number:
+        raise value_error(
+            f"weights need correction=0, got {number:g}: a total weight is no count of cells."
+        )
+    return number
 
 
 def _entries(name: str, value: Any) -> Sequence[Any] | None:

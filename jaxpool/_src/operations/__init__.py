@@ -18,7 +18,14 @@ from jaxpool._src.operations.median import WindowMedian
 from jaxpool._src.operations.moments import MomentGradient, MomentTangents, OfMoments, WindowMoments
 from jaxpool._src.operations.norms import RatioSpread, RatioSum, Weighted, WindowNorm
 from jaxpool._src.operations.quantized import QuantizedMean
-from jaxpool._src.operations.segments import SegmentMax, SegmentSpread, SegmentSum
+from jaxpool._src.operations.segments import (
+    OverSegments,
+    SegmentMax,
+    SegmentPut,
+    SegmentSpread,
+    SegmentSum,
+    SegmentTake,
+)
 from jaxpool._src.operations.windows import (
     AtWinners,
     Divided,

@@ -1,18 +1,21 @@
 """Operations for segments.
 
-They read `(*batch, cells, C)` and give `(*batch, count, C)`. Their second operand holds the int32
-id of each cell, `(*batch, cells)`, and a cell whose id is out of range is left out.
+Their second operand holds the int32 id of each cell, of shape `(*batch, cells)`, and a cell whose
+id is out of range is left out. Values have the shape `(*batch, cells, *channels)` or
+`(*batch, count, *channels)`, with any number of axes for channels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import jax
 import numpy as np
-from jax import Array, ShapeDtypeStruct
+from jax import ShapeDtypeStruct
 
-from jaxpool._src.geometry.boxes import Grid
+from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
-from jaxpool._src.operations.base import Apply, Linear, Types
-from jaxpool._src.operations.boxes import BoxTake, Maximum
+from jaxpool._src.operations.base import Apply, Arrays, Derivatives, Jvp, Linear, Operation, Types
+from jaxpool._src.operations.indexed import Read, Write
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class OverSegments:
     count: int
     dtype: np.dtype
 
-    def pooled(self, x: ShapeDtypeStruct, dtype: np.dtype) -> ShapeDtypeStruct:
-        return ShapeDtypeStruct((*x.shape[:-2], self.count, x.shape[-1]), dtype)
+    def pooled(self, x: ShapeDtypeStruct, ids: ShapeDtypeStruct, dtype: Any) -> ShapeDtypeStruct:
+        return ShapeDtypeStruct((*ids.shape[:-1], self.count, *x.shape[ids.ndim :]), dtype)
 
 
 class SegmentSum(OverSegments, Linear):
@@ -31,35 +34,59 @@ class SegmentSum(OverSegments, Linear):
 
     name = "segment_sum"
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
-        return [self.pooled(x, accumulator(self.dtype))]
+    def result_types(self, x: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct) -> Types:
+        return [self.pooled(x, ids[0], accumulator(self.dtype))]
 
     def transposed(self) -> Linear:
         return SegmentSpread(self.count, self.dtype)
 
 
 class SegmentSpread(OverSegments, Linear):
-    """Gives each cell the value of its segment."""
+    """Gives each cell the value of its segment, or 0 if it is left out."""
 
     name = "segment_spread"
 
     def result_types(self, g: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct) -> Types:
-        return [ShapeDtypeStruct((*ids[0].shape, g.shape[-1]), self.dtype)]
+        return [ShapeDtypeStruct((*ids[0].shape, *g.shape[ids[0].ndim :]), self.dtype)]
 
     def transposed(self) -> Linear:
         return SegmentSum(self.count, self.dtype)
 
 
 @dataclass(frozen=True)
-class SegmentMax(Maximum, OverSegments):
-    """The maximum of each segment."""
+class SegmentMax(OverSegments, Operation[Any]):
+    """The maximum of each segment, or 0 if it has no cell.
+
+    If `with_winners`, a second result holds the position of the first cell with that value, or else
+    of the last NaN, or -1.
+    """
 
     name = "segment_max"
+    with_winners: bool
 
-    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
-        return self.and_winners(self.pooled(x, self.dtype))
+    def result_types(self, x: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct) -> Types:
+        dtypes = (self.dtype, np.int32)[: 1 + self.with_winners]
+        return [self.pooled(x, ids[0], dtype) for dtype in dtypes]
 
-    def take(self, apply: Apply, x: Array, winners: Array) -> Array:
-        # The segments are read as the bins of one box, over one image.
-        grid = Grid(x.shape[-2:-1], dims=(-2,), outs=(self.count,), images=1)
-        return apply(BoxTake(grid), x[..., None, :, :], winners[..., None, :, :]).squeeze(-3)
+    def jvp(self, apply: Apply, operands: Arrays, tangents: Derivatives) -> Jvp:
+        (x, ids), kept = operands, 1 + self.with_winners
+        results = jax.tree.leaves(apply(replace(self, with_winners=True), x, ids))
+        take = SegmentTake(Plane(ids.shape[-1:], (ids.ndim - 1 - x.ndim,)))
+        assert tangents[0] is not None
+        return results[:kept], [apply(take, tangents[0], results[1]), None][:kept]
+
+
+class SegmentTake(Read):
+    """The value at each segment's winner. The second operand holds those, in place of ids."""
+
+    def transposed(self) -> Linear:
+        return SegmentPut(self.plane)
+
+
+class SegmentPut(Write):
+    """Adds each segment's value to the cell of its winner."""
+
+    name = "put"
+
+    def transposed(self) -> Linear:
+        return SegmentTake(self.plane)

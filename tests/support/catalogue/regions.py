@@ -1,4 +1,4 @@
-"""Boxes and segments."""
+"""Boxes."""
 
 import functools
 from collections.abc import Callable
@@ -8,10 +8,8 @@ import numpy as np
 import regions_oracle
 from comparison import Call, is_inexact
 
-import jaxpool
-
 # None of these is a size of the catalogue's large input, and each divides among its devices.
-BOXES, BINS, SEGMENTS = 3, (4, 2), 12
+BOXES, BINS = 3, (4, 2)
 
 
 @dataclass
@@ -84,34 +82,12 @@ class OverBoxes(OverRegions):
         return Result(self, pool, np.asarray(x), (*boxes.shape[:2], *outs, channels), 2, taps=64)
 
 
-@dataclass(frozen=True)
-class OverSegments(OverRegions):
-    def function(self, implementation=None):
-        pool = getattr(jaxpool, f"{self.name}{self.rank}d")
-        return lambda x, **arrays: pool(x, **self.options | arrays, implementation=implementation)
-
-    def expected(self, x, **arrays):
-        options, channels = self.split(x, arrays)
-        shape = (len(x), options.pop("num_segments"), channels)
-        oracle = functools.partial(getattr(regions_oracle, self.name), **options)
-
-        def pool(x, g, **read):
-            return oracle(x, g=g, **read)
-
-        return Result(self, pool, np.asarray(x), shape, 1, taps=x[0].size // channels)
-
-
 def calls(shape):
     rng, (batch, height, width, _) = np.random.default_rng(4), shape
     low = rng.uniform(-2, (width, height), (batch, BOXES, 2))
     boxes = np.concatenate([low, low + rng.uniform(0, 9, low.shape)], -1).astype(np.float32)
     over_boxes = {"boxes": boxes, "output_size": BINS}
-    ids = rng.integers(-1, SEGMENTS + 1, shape[:3], np.int32)
-    over_segments = {"segment_ids": ids, "num_segments": SEGMENTS}
-    weights = {"weights": rng.random(shape[:3], "f")}
     return {
         "roi_align": OverBoxes("roi_align", 2, over_boxes | {"aligned": True}),
         "roi_max": OverBoxes("roi_max_pool", 2, over_boxes),
-        "segment_avg": OverSegments("segment_avg_pool", 2, over_segments | weights),
-        "segment_max": OverSegments("segment_max_pool", 2, over_segments),
     }

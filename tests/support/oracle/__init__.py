@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from oracle.result import Planes, Result as Result, widen
+from oracle.segments import Segments, Softmax, for_each_channel
 from oracle.windows import (
     Windows,
     adaptive,
@@ -220,3 +221,33 @@ def global_gem_pool(x, p=3.0, eps=1e-6, **options):
         return mean[:, 0], slopes
 
     return windows.reduced(gem)
+
+
+def segment_max_pool(x, **options):
+    return Segments(x, **options).selected(_largest)
+
+
+segment_max_pool_with_indices = segment_max_pool
+
+
+def segment_min_pool(x, **options):
+    return Segments(x, **options).selected(_smallest)
+
+
+def segment_avg_pool(x, weights=1.0, divisor=None, layout="channels_last", **options):
+    segments = Segments(x, layout=layout, **options)
+    return _average(segments, for_each_channel(weights, x, layout), divisor_override=divisor)
+
+
+segment_sum_pool = functools.partial(segment_avg_pool, divisor=1)
+
+
+def segment_moments_pool(
+    x, correction=0, weights=1.0, parts=(1, 1), layout="channels_last", **options
+):
+    segments = Segments(x, layout=layout, **options)
+    return _moments(segments, correction, for_each_channel(weights, x, layout), parts)
+
+
+def segment_softmax(x, **options):
+    return Softmax(Segments(x, **options))

@@ -7,7 +7,7 @@ from typing import Any
 from jax import Array
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.native import filters, kernels, probe, regions
+from jaxpool._src.backends.native import filters, kernels, probe, regions, segments
 from jaxpool._src.backends.native.drawbacks import drawback
 from jaxpool._src.backends.protocol import Backend, Drawback, Feature, Refusal, Rule, Rules, Target
 from jaxpool._src.operations.base import Arrays, Types
@@ -47,11 +47,15 @@ def rules(target: Target) -> Rules:
         ops.WindowMoments: kernel(filters.moments, ("float32",), _MASK_AND_MODE),
         ops.MomentGradient: kernel(filters.moments, ("float32",), _MASK_AND_MODE),
         **dict.fromkeys(regions.NAMES, kernel(regions.compute, _FLOATS)),
+        **dict.fromkeys(segments.NAMES, kernel(segments.compute, _FLOATS)),
         **dict.fromkeys((ops.Gather, ops.Scatter), none(at_indices, excused=False)),
         # These are allowed under implementation="native", as parts of functions that have a kernel.
         ops.Take: none(at_indices),
         ops.MomentTangents: none("there is no kernel for forward-mode derivatives"),
-        **dict.fromkeys((ops.BoxTake, ops.SegmentSpread), none("a plain gather needs no kernel")),
+        **dict.fromkeys(
+            (ops.BoxTake, ops.SegmentTake, ops.SegmentSpread),
+            none("a plain gather needs no kernel"),
+        ),
         **{
             kind: none(f"there is no kernel for {kind.name}")
             for kind in (ops.WindowNorm, ops.RatioSum, ops.RatioSpread)

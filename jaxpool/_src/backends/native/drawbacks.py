@@ -1,5 +1,7 @@
 """Where pure JAX is the better default, although a kernel could serve."""
 
+import math
+
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.protocol import Target
 from jaxpool._src.operations.base import Operation, Types
@@ -26,6 +28,7 @@ def drawback(operation: Operation[object], operands: Types, target: Target) -> s
         case ops.QuantizedMean(window) if window.cells <= 9:
             return "XLA averages a window this small faster"
         # Sums stay with the kernel even so, because it adds a long segment more accurately.
-        case ops.SegmentMax(with_winners=False) if operands[0].shape[-1] <= _NARROW:
-            return "with so few channels, XLA's scatter is faster than sorting cells"
+        case ops.SegmentMax(with_winners=False):
+            if math.prod(operands[0].shape[operands[1].ndim :]) <= _NARROW:
+                return "with so few channels, XLA's scatter is faster than sorting cells"
     return None

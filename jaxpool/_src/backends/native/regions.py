@@ -1,4 +1,4 @@
-"""Calls the kernels for boxes and segments. csrc/regions/call.h describes their arrays."""
+"""Calls the kernels for boxes. csrc/regions/call.h describes their arrays."""
 
 import math
 
@@ -9,7 +9,7 @@ from jax import Array, ShapeDtypeStruct
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import kernels, library
 from jaxpool._src.numerics.dtypes import accumulator
-from jaxpool._src.operations.base import Arrays, Operation, types_of
+from jaxpool._src.operations.base import Arrays, types_of
 
 # What the handler calls each operation. Programs that were compiled ahead of time hold these names.
 NAMES: dict[type, str] = {
@@ -17,16 +17,13 @@ NAMES: dict[type, str] = {
     ops.BoxSpread: "box_spread",
     ops.BoxMax: "box_max",
     ops.BoxPut: "put",
-    ops.SegmentSum: "segment_sum",
-    ops.SegmentMax: "segment_max",
 }
 
 
-def compute(operation: Operation[object], x: Array, *others: Array) -> Arrays:
+def compute(operation: ops.ReadsBoxes | ops.WritesBoxes, x: Array, *others: Array) -> Arrays:
     operands = types_of([x, *others])
     types = operation.result_types(*operands)
-    grid = operation.grid if isinstance(operation, ops.OverBoxes) else None
-    batch = grid.batch(x.shape) if grid else x.shape[:-2]
+    batch = operation.grid.batch(x.shape)
     # The kernels see one batch axis.
     seen = [(math.prod(batch), *array.shape[len(batch) :]) for array in (*operands, *types)]
     # They give float32, and read nothing else where they add to an image.
@@ -36,7 +33,7 @@ def compute(operation: Operation[object], x: Array, *others: Array) -> Arrays:
         *others,
         shapes=kernels.packed(seen),
         operation=NAMES[type(operation)],
-        channels_last=grid.channels_last if grid else True,
+        channels_last=operation.grid.channels_last,
         slopes=np.array(operation.slopes if isinstance(operation, ops.Sampled) else [-1], np.int64),
     )
     return [y.astype(like.dtype) for y, like in zip(results, types, strict=True)]

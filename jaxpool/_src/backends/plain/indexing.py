@@ -27,8 +27,8 @@ class Indexing:
             return Rule(lambda operation, x, indices: move(operation.plane, x, indices))
 
         return {
-            ops.Gather: rule(self.gather),
-            ops.Scatter: rule(self.scatter),
+            **dict.fromkeys((ops.Gather, ops.SegmentTake), rule(self.gather)),
+            **dict.fromkeys((ops.Scatter, ops.SegmentPut), rule(self.scatter)),
             ops.Place: rule(self.place),
             ops.PlaceTranspose: rule(self.place_transpose),
         }

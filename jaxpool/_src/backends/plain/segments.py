@@ -8,9 +8,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.plain.boxes import largest, past_end
 from jaxpool._src.backends.plain.indexing import per_example
+from jaxpool._src.geometry.cells import along, masked
+from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays, R
 
 
@@ -23,18 +25,27 @@ def each_example(compute: Callable[..., R]) -> Callable[..., R]:
     return mapped
 
 
+def past_end(ids: Array, count: int) -> Array:
+    """Moves each id that is out of range to `count`, since a negative one would wrap around."""
+    return jnp.where((ids >= 0) & (ids < int32(count)), ids, int32(count))
+
+
 def total(operation: ops.SegmentSum, x: Array, ids: Array) -> Array:
     def segment(number: Array) -> Array:
         wide = accumulator(x.dtype)
-        return jnp.where((ids == number)[:, None], x.astype(wide), 0).sum(0, wide)
+        return jnp.where(along(ids == number, -x.ndim, x.ndim), x.astype(wide), 0).sum(0, wide)
 
     return lax.map(segment, lax.iota(np.int32, operation.count))
 
 
 def maximum(operation: ops.SegmentMax, x: Array, ids: Array) -> Arrays:
     def segment(number: Array) -> Arrays:
-        cells = jnp.where((ids == number)[:, None], lax.broadcasted_iota(np.int32, x.shape, 0), -1)
-        return largest(x, cells, axis=0)[: 1 + operation.with_winners]
+        cells = jnp.where(
+            along(ids == number, -x.ndim, x.ndim), lax.broadcasted_iota(np.int32, x.shape, 0), -1
+        )
+        nothing = np.zeros((), x.dtype), np.int32(-1)
+        y, winners = lax.reduce((x, cells), nothing, Order.MAX.better, (0,))
+        return [masked(y, winners >= 0, 0), winners][: 1 + operation.with_winners]
 
     return lax.map(segment, lax.iota(np.int32, operation.count))
 

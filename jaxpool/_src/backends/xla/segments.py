@@ -1,4 +1,4 @@
-"""Segments as scatters, for one example of shape `(cells, C)`."""
+"""Segments as scatters, for one example of shape `(cells, *channels)`."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.plain.boxes import past_end
+from jaxpool._src.backends.plain.segments import past_end
+from jaxpool._src.geometry.cells import along
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.numerics.monoids import Order
@@ -50,7 +51,7 @@ def maximum(operation: ops.SegmentMax, x: Array, ids: Array) -> Sequence[Array]:
         start = jnp.full((count, *values.shape[1:]), Order.MAX.loser(values.dtype))
         return start.at[ids].max(values, mode="drop")
 
-    best, filled = largest(x), largest(jnp.ones(ids.shape, bool))[:, None]
+    best, filled = largest(x), along(largest(jnp.ones(ids.shape, bool)), -x.ndim, x.ndim)
     # A rank that is largest for the last NaN, or else for the first cell with the best value.
     cells = lax.broadcasted_iota(np.int32, x.shape, 0)
     ranks = jnp.where(x == best.at[ids].get(mode="clip"), ~cells, Order.MAX.loser(cells.dtype))
