@@ -7,7 +7,8 @@ import jaxpool
 
 SOURCE = Path(jaxpool.__file__).parent / "_src"
 LAYERS = [
-    *("converters", "pooling", "quantized", "explain", "arguments", "staging", "primitive"),
+    *("converters", "pooling", "quantized", "explain", "arguments", "staging", "replay"),
+    "primitive",
     *("lowering", "backends", "operations", "geometry", "numerics", "jax_internals"),
 ]
 

@@ -15,6 +15,7 @@ from jaxpool._src.geometry.window import Shape
 from jaxpool._src.jax_internals import INLINE_WHILE_TRACING
 from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.operations.base import R
+from jaxpool._src.replay import recorded
 
 
 def staged(function: Callable[..., R], replicates: bool = False) -> Callable[..., R]:
@@ -57,7 +58,7 @@ def staged(function: Callable[..., R], replicates: bool = False) -> Callable[...
 
     run.__name__ = run.__qualname__ = function.__name__.lstrip("_")
     # Inlined, an operation can see what computes its operand in the caller's program.
-    return jax.jit(run, static_argnames=[*static, "dropped"], inline=INLINE_WHILE_TRACING)
+    return recorded(jax.jit(run, static_argnames=[*static, "dropped"], inline=INLINE_WHILE_TRACING))
 
 
 def _result_spec(x: Array, shape: Shape, function: str, replicates: bool) -> PartitionSpec:

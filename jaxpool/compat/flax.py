@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 import jaxpool
 from jaxpool._src import arguments as args
 from jaxpool._src.arguments import Padding, type_error
+from jaxpool._src.replay import remembered
 from jaxpool.compat._errors import errors_of
 
 __all__ = ["avg_pool", "max_pool", "min_pool"]
@@ -29,6 +30,7 @@ def _window(window_shape: Any, strides: Any) -> tuple[list[int], list[int] | int
     return kernel, args.per_axis("strides", strides, args.positive)
 
 
+@remembered
 def max_pool(
     inputs: ArrayLike,
     window_shape: Sequence[int],
@@ -53,6 +55,7 @@ def max_pool(
         return jaxpool.max_pool(inputs, *window, padding)
 
 
+@remembered
 def min_pool(
     inputs: ArrayLike,
     window_shape: Sequence[int],
@@ -77,6 +80,7 @@ def min_pool(
         return jaxpool.min_pool(inputs, *window, padding)
 
 
+@remembered
 def avg_pool(
     inputs: ArrayLike,
     window_shape: Sequence[int],

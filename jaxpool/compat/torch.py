@@ -17,6 +17,7 @@ import jaxpool
 from jaxpool._src import arguments as args
 from jaxpool._src.arguments import Int, OutputSize, PerAxis, value_error
 from jaxpool._src.geometry.symbolic import surely_at_least
+from jaxpool._src.replay import remembered
 from jaxpool.compat import _norm
 from jaxpool.compat._errors import errors_of
 
@@ -44,7 +45,7 @@ def _fixed(function: Callable[Concatenate[int, _P], _R], name: str) -> Callable[
     call.__signature__ = signature  # type: ignore[attr-defined]
     if forced:
         call.__doc__ = f"This variant always returns indices too.\n\n{inspect.getdoc(function)}"
-    return call
+    return remembered(call)
 
 
 def _per_axis(value: Any) -> Any:

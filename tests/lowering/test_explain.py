@@ -16,7 +16,7 @@ def test_a_named_implementation(implementation):
     [choice] = jaxpool.explain(jaxpool.avg_pool2d, X, 2, implementation=implementation)
     assert (choice.function, choice.operation) == ("avg_pool2d", "window_sum")
     assert choice.implementation == implementation
-    assert {implementation, *choice.passed_over} == {"native", "xla", "reference"}
+    assert {implementation, *choice.passed_over} == {"native", "xla", "reference", implementation}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int32"])

@@ -13,6 +13,7 @@ from jax import Array
 from jaxpool._src.arguments.caller import type_error, value_error
 from jaxpool._src.geometry.window import Plane, Shape
 from jaxpool._src.numerics.dtypes import is_float
+from jaxpool._src.replay import note_read
 
 # An argument that stays in NumPy if it came that way, so that checking it never traces.
 Operand: TypeAlias = Array | np.ndarray
@@ -160,6 +161,7 @@ def as_per_channel(name: str, value: Any, x: Operand, window: Plane) -> Operand:
 
 def concrete(value: Operand | None) -> np.ndarray | None:
     """The numbers in `value`, or None if it is absent or traced."""
+    note_read(value)
     return None if value is None or isinstance(value, jax.core.Tracer) else np.asarray(value)
 
 
@@ -188,7 +190,7 @@ def as_ids(name: str, value: Any) -> Operand:
     ids = ids.astype(np.int32) if ids.size == 0 else ids
     if ids.dtype.kind not in "iu":
         raise type_error(f"{name} must hold integers, got {ids.dtype}. Pass {name}.astype(int).")
-    narrow = ids.astype(np.int32)
+    narrow = ids if ids.dtype == np.int32 else ids.astype(np.int32)
     if ids.dtype.itemsize < 8:
         return narrow
     return (np if isinstance(ids, np.ndarray) else jnp).where(ids >> 31 == 0, narrow, np.int32(-1))

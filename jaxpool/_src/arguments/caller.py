@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, cast
 
+from jaxpool._src.replay import remembered
+
 # A TypeVar rather than a ParamSpec: editors then show the real signature.
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -87,7 +89,7 @@ def _named(function: F, name: str, rank: int | None) -> F:
     # Pickles then refer to `jaxpool.<name>`, which outlives any private module.
     call.__module__ = "jaxpool"
     call.__name__ = call.__qualname__ = name
-    return cast(F, call)
+    return cast(F, remembered(call))
 
 
 def value_error(message: str) -> ValueError:

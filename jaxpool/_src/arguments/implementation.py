@@ -4,19 +4,14 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import jax
-
 from jaxpool._src.arguments.caller import caller_name, public, value_error
 from jaxpool._src.arguments.static import choice
-from jaxpool._src.lowering.dispatch import IMPLEMENTATIONS, Request
-
-# It belongs to one thread, and is part of the key of JAX's caches.
-_default = jax.make_user_context(None)
+from jaxpool._src.lowering.dispatch import IMPLEMENTATIONS, Request, default
 
 
 def as_request(implementation: Any) -> Request:
     named = choice("implementation", implementation, IMPLEMENTATIONS)
-    return Request(caller_name(), named or _default.value)
+    return Request(caller_name(), named or default.value)
 
 
 @public
@@ -48,5 +43,5 @@ def default_implementation(name: str | None) -> contextlib.AbstractContextManage
 
 @contextlib.contextmanager
 def _using(name: str | None) -> Iterator[None]:
-    with _default(name):
+    with default(name):
         yield

@@ -75,6 +75,8 @@ class Record:
     choices: list[Choice] = field(default_factory=list)
 
 
+# What `implementation=None` means. It belongs to one thread, and JAX's caches depend on it.
+default = jax.make_user_context(None)
 # Part of the key of JAX's caches, so that a new record also gets the choices made while tracing.
 recording = jax.make_user_context(None)
 
