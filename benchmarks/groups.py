@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from benchmarks import models, regions, rows, windows
+from benchmarks import graphs, models, overheads, regions, rows, windows
 from benchmarks.rows import Row
 
-GROUPS = rows.GROUPS | windows.GROUPS | regions.GROUPS | models.GROUPS
+GROUPS = (
+    rows.GROUPS | windows.GROUPS | regions.GROUPS | graphs.GROUPS | overheads.GROUPS | models.GROUPS
+)
 
 
 def groups_for(platform: str) -> dict[str, list[Row]]:

@@ -127,7 +127,7 @@ def _summary(run: Run) -> str:
 
 def _statistics(results: Sequence[Result], name: str) -> dict[str, str]:
     def highest(cost: str) -> str:
-        return _number(max(result.costs[name][cost] for result in results))
+        return _number(max((r.costs[name][cost] for r in results if name in r.costs), default=None))
 
     line = {"cases": str(len(results))}
     rated = [result for result in results if result.fastest_peer]
@@ -167,7 +167,9 @@ def _rows(run: Run) -> str:
 
 def _extras(run: Run) -> list[str]:
     masks = "### Masks\n\nTime over the unmasked time"
-    plain = "### Padding modes and moments\n\nTime over that without a mode, or that of the average"
+    plain = (
+        "### Yardsticks\n\nTime over that of the plain call that a row should cost little more than"
+    )
     return [_models(run), _growth(run), _cost(run, "unmasked", masks), _cost(run, "plain", plain)]
 
 

@@ -146,12 +146,18 @@ GROUPS: dict[str, list[Row]] = {
     "windows": [
         _padded(STEM, "reflect"),
         _padded(INCEPTION, "circular"),
+        *(
+            _padded(Row(f"{kind}-{k}", f"{kind}_pool", FEATURES, (k, 1, k // 2)), "reflect")
+            for kind in ("max", "avg")
+            for k in (3, 5)
+        ),
         _padded(Row("trend", "avg_pool", (32, 64, 720), (25, 1, 12)), "replicate"),
         _sliding("blur", "blur_pool", FEATURES, 3, 2, _REFLECTED),
         _sliding("median-3", "median_pool", _PHOTO, 3, 1, _REFLECTED),
         _sliding("median-5", "median_pool", _PHOTO, 5, 1, _REFLECTED),
         _sliding("median-15", "median_pool", (1, 3, 96, 96), 15, 1, Recipe(("scipy",), "reflect")),
-        _sliding("moments-3", "moments_pool", FEATURES, 3, 2, _MOMENTS),
+        _sliding("moments-3", "moments_pool", FEATURES, 3, 1, _MOMENTS),
+        _sliding("moments-5", "moments_pool", FEATURES, 5, 1, _MOMENTS),
         _sliding("moments-31", "moments_pool", (4, 16, 128, 128), 31, 1, _MOMENTS),
         *(
             Row(name, f"global_{op}_pool", shape, output=1, contenders=Recipe(("formula",), **how))

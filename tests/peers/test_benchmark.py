@@ -250,3 +250,18 @@ def test_command_sets_malloc_variables_and_imports_no_unwanted_peer(tmp_path):
     imported = {line.split("|")[-1].strip() for line in finished.stderr.splitlines()}
     assert "jax" in imported
     assert not imported & {"torch", "onnxruntime", "ai_edge_litert", "matplotlib"}
+
+
+@pytest.mark.parametrize("row", GROUPS["graphs"], ids=lambda row: row.name)
+def test_graphs_agree_with_their_formulas(row):
+    assert_timed(tiny(row.name, "last", "training"), ["formula"])
+
+
+@pytest.mark.parametrize("name", ["axis-max", "eager-avg"])
+def test_an_overhead_is_timed_beside_its_yardstick(name):
+    group, row = ROWS[name]
+    row = dataclasses.replace(row, shape=(1, 8, *[8] * row.rank))
+    run = Run({"device": "", "threads": 1}, {}, {}, ["default"], [], [], 1, 1e-4)
+    run.results.append(measure(Case(group, row, "last", "forward"), ALL_PEERS))
+    assert set(run.results[0].times) == {"default", "default plain"}
+    assert "Yardsticks" in report.compact(run)
