@@ -22,6 +22,8 @@ import torch
 import torch.nn.functional as F
 from comparison import lightly_optimized
 from flax import nnx
+from scipy import ndimage
+from torch_geometric import nn as geometric, utils
 
 import jaxpool
 
@@ -76,6 +78,13 @@ LIBRARIES = {
             "binomial": np.tile(np.outer([1, 2, 1], [1, 2, 1]) / 16, (4, 1, 1, 1)).astype("f"),
         },
     ),
+    "jax.ops": ({"jax": jax}, jnp.asarray, {"rows": FIRST[0].T, "ids": np.arange(10) % 5}),
+    "PyTorch Geometric": (
+        vars(geometric) | {"utils": utils},
+        torch.tensor,
+        {"x": FIRST[0, 0].T, "batch": np.arange(10) // 3},
+    ),
+    "SciPy": ({"ndimage": ndimage}, np.asarray, {"image": FIRST[0, 0]}),
     "Flax": ({"nn": nn, "nnx": nnx}, jnp.asarray, {"x": LAST}),
     "Haiku": ({"hk": hk}, jnp.asarray, {"x": LAST}),
     "Equinox": ({"eqx": eqx}, jnp.asarray, {"x": FIRST[0]}),
