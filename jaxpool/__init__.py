@@ -28,7 +28,7 @@ from jaxpool._src.pooling.blur import (
     blur_pool as blur_pool2d,
     blur_pool as blur_pool3d,
 )
-from jaxpool._src.pooling.boxes import roi_align, roi_max_pool
+from jaxpool._src.pooling.boxes import multiscale_roi_align, roi_align, roi_max_pool
 from jaxpool._src.pooling.extreme import (
     adaptive_max_pool,
     adaptive_max_pool as adaptive_max_pool1d,
@@ -250,6 +250,7 @@ __all__ = [
     "moments_pool1d",
     "moments_pool2d",
     "moments_pool3d",
+    "multiscale_roi_align",
     "pooled_size",
     "quantize",
     "quantized_adaptive_avg_pool",

@@ -15,7 +15,7 @@ def test_every_public_name_is_listed_or_follows_the_rule_for_fixed_ranks():
         name.replace("pool", f"pool{rank}d")
         for name in listed
         if "layout" in inspect.signature(getattr(jaxpool, name)).parameters
-        if not name.startswith("roi_")
+        if "roi_" not in name
         for rank in (1, 2, 3)
     ]
     assert sorted(listed + fixed) == sorted(name for name in jaxpool.__all__ if name.islower())

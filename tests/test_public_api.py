@@ -69,6 +69,9 @@ SIGNATURES = {
     "quantize": "x, scale, zero_point, dtype",
     "fake_quantize": "x, scale, zero_point, dtype",
     "roi_align": f"{BOXES}, sampling_ratio=-1, aligned=False, {LAYOUT}",
+    "multiscale_roi_align": "features, boxes, output_size, *, spatial_scales, levels=None, "
+    "canonical_scale=224, canonical_level=4, batch_indices=None, sampling_ratio=-1, "
+    f"aligned=False, {LAYOUT}",
     "roi_max_pool": f"{BOXES}, {LAYOUT}",
     "dequantize": "x, scale, zero_point",
     "pooled_size": f"input_size, {GEOMETRY}",

@@ -61,10 +61,14 @@ def _batch(
         x, shared = operands[i], operation.broadcasts(i, len(operands))
         return x if mapped[i] else jnp.broadcast_to(x, (1 if shared else size, *x.shape))
 
-    others = map(with_axis, range(1, len(operands)))
-    if not mapped[0] and isinstance(operation, ops.ReadsBoxes):
-        return operation.map_over_boxes(functools.partial(apply, request), operands[0], *others)
-    return jax.tree.leaves(apply(request, operation, with_axis(0), *others))
+    if isinstance(operation, ops.ReadsBoxes) and not any(
+        mapped[: (levels := len(operation.grids))]
+    ):
+        boxes = map(with_axis, range(levels, len(operands)))
+        return operation.map_over_boxes(
+            functools.partial(apply, request), operands[:levels], *boxes
+        )
+    return jax.tree.leaves(apply(request, operation, *map(with_axis, range(len(operands)))))
 
 
 def _jvp(

@@ -79,6 +79,30 @@ def roi_align(
     return y, dx
 
 
+def pyramid_level(box, spatial_scales, canonical_scale=224, canonical_level=4):
+    """The index of the scale that is nearest to the one that the box's size asks for."""
+    sides = [float(high - low) for low, high in zip(*_corners(box, 1), strict=True)]
+    if not all(0 < side < math.inf for side in sides):
+        return 0
+    size = math.prod(sides) ** (1 / len(sides))
+    wanted = math.floor(canonical_level + math.log2(size / canonical_scale) + 1e-6)
+    return int(np.abs(np.log2(spatial_scales) + wanted).argmin())
+
+
+def multiscale_roi_align(
+    features, boxes, output_size, batch_indices, g, spatial_scales, levels=None, **options
+):
+    """The result, and the gradient by each level for the cotangent `g`."""
+    rule = {key: options.pop(key) for key in list(options) if key.startswith("canonical")}
+    if levels is None:
+        levels = [pyramid_level(box, spatial_scales, **rule) for box in boxes]
+    results = []
+    for level, (x, scale) in enumerate(zip(features, spatial_scales, strict=True)):
+        images = np.where(np.ravel(levels) == level, batch_indices, -1)
+        results.append(roi_align(x, boxes, output_size, images, g, scale, **options))
+    return sum(y for y, _ in results), [dx for _, dx in results]
+
+
 def _bin_cells(low, high, bins, size):
     """For each bin along one axis, the range of its cells."""
     real = type(low)

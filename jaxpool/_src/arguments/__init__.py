@@ -24,7 +24,6 @@ from jaxpool._src.arguments.layout import (
     describe,
     require_countable,
 )
-from jaxpool._src.arguments.regions import as_boxes, as_scale, box_grid
 from jaxpool._src.arguments.segments import as_segments, require_shares, with_all_axes
 from jaxpool._src.arguments.static import (
     Int,

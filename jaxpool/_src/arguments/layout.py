@@ -144,7 +144,7 @@ def describe(x: Operand, rank: int, form: Layout) -> str:
     read = spelled(form.channels_last) if form.has_channels else f"N{_LETTERS[rank]}"
     other = "first" if form.channels_last else "last"
     advice = f'if it is channels {other}, pass layout="{spelled(not form.channels_last)}"'
-    if rank == 1 and x.ndim > 2 and not caller_name().startswith("roi_"):
+    if rank == 1 and x.ndim > 2 and "roi_" not in caller_name():
         # A sequence or a list of edges often has heads, as in (B, T, H, D) and (E, H, D).
         by_axis = f"to pool another axis, name it, as in axis={max(x.ndim - 3, 0)}"
         advice = by_axis if x.ndim > 3 else f"{by_axis}; {advice}"

@@ -6,8 +6,10 @@ second, and so on. All back ends read the same table, so they agree on every edg
 """
 
 import enum
+import functools
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -64,6 +66,27 @@ class Grid(Plane):
         return math.prod(self.sizes)
 
 
+def on_level(grids: Sequence[Grid], images: Array, numbers: Sequence[int]) -> Array:
+    """For each box, the number that belongs to its level. Images count through all levels."""
+    chosen = int32(numbers[0])
+    for level, number in enumerate(numbers[1:], 1):
+        chosen = jnp.where(images >= int32(level * grids[0].images), int32(number), chosen)
+    return chosen
+
+
+def pyramid_levels(boxes: Array, sides: Sequence[float]) -> Array:
+    """For each box, how many of `sides` the geometric mean of its own sides reaches.
+
+    Volumes are compared, since no device promises to round a root or a logarithm correctly.
+    """
+    lengths = [high - low for low, high in _ends(boxes)]
+    volume = functools.reduce(jnp.multiply, [jnp.maximum(length, 0) for length in lengths])
+    with np.errstate(over="ignore"):
+        least = (np.array(sides, np.float64) ** len(lengths)).astype(boxes.dtype)
+    reached = [(volume >= bound) & (volume > 0) for bound in least]
+    return sum(reached, jnp.zeros_like(volume, np.int32))[..., 0]
+
+
 class Slope(enum.IntEnum):
     """Whether samples give the interpolated value, or its derivative by a column of the table."""
 
@@ -72,27 +95,31 @@ class Slope(enum.IntEnum):
     BY_LENGTH = 1
 
 
-def sample_table(grid: Grid, corners: Array, sampling_ratio: int, aligned: bool) -> Array:
-    """The table of `roi_align`, for finite boxes that are measured in cells.
+def sample_table(
+    grids: Sequence[Grid], images: Array, corners: Array, sampling_ratio: int, aligned: bool
+) -> Array:
+    """The table of `roi_align`, for finite boxes that are measured in the cells of their images.
 
     A row is `(origin, length, number, first, count)`. The bin has `number` samples, and sample `s`
     lies at `origin + (s + 0.5) * length / number`. Only the `count` samples from `first` on can lie
     in the image. A `sampling_ratio` of 0 takes as many samples as the length, rounded up.
     """
     parts = []
-    for low, high, size, out in _axes(grid, corners - 0.5 * aligned):
+    for axis, (low, high) in enumerate(_ends(corners - 0.5 * aligned)):
+        out = grids[0].outs[axis]
         length = _bin_length(high - low if aligned else _at_least_one(high - low), out)
         origin = low + _multiples(length, out, 0)
         if sampling_ratio:
             number = count = jnp.full_like(length, sampling_ratio)
             first = jnp.zeros_like(length)
         else:
+            size = on_level(grids, images, [grid.sizes[axis] for grid in grids])[..., None]
             origin, number, first, count = _adaptive_samples(origin, length, size)
         parts.append(jnp.stack(jnp.broadcast_arrays(origin, length, number, first, count), -1))
     return jnp.concatenate(parts, -2)
 
 
-def _adaptive_samples(origin: Array, length: Array, size: int) -> tuple[Array, Array, Array, Array]:
+def _adaptive_samples(origin: Array, length: Array, size: Array) -> tuple[Array, ...]:
     start, length = lax.stop_gradient((origin, length))
     number = jnp.maximum(jnp.ceil(length), 0)
     step = jnp.where(number > 1, length / jnp.maximum(number, 1), 1)
@@ -101,7 +128,7 @@ def _adaptive_samples(origin: Array, length: Array, size: int) -> tuple[Array, A
     left = jnp.where(far, jnp.maximum(jnp.ceil(start + length + 4), 0), number)
     origin, start = jnp.where(far, -4, origin), jnp.where(far, -4, start)
     first = jnp.clip(jnp.floor((-1 - start) / step) - 1, 0, left)
-    end = jnp.clip(jnp.ceil((int32(size).astype(step.dtype) - start) / step) + 1, 0, left)
+    end = jnp.clip(jnp.ceil((size.astype(step.dtype) - start) / step) + 1, 0, left)
     return origin, jnp.maximum(number, 1), first, jnp.where(end > first, end - first, 0)
 
 
@@ -136,7 +163,9 @@ def neighbours(rows: Array, step: Array, size: int, slope: Slope) -> list[tuple[
 def range_table(grid: Grid, corners: Array) -> Array:
     """The table of `roi_max_pool`. A row is a bin's first cell and the one after its last."""
     parts = []
-    for low, high, size, out in _axes(grid, lax.round(corners)):
+    for (low, high), size, out in zip(
+        _ends(lax.round(corners)), grid.sizes, grid.outs, strict=True
+    ):
         length = _bin_length(_at_least_one(high - low + 1), out)
         edges = jnp.floor(_multiples(length, out, 0)), jnp.ceil(_multiples(length, out, 1))
         # The conversion saturates.
@@ -154,11 +183,11 @@ def bounded(values: Array, limit: float = 2.0**60) -> Array:
     return jnp.clip(values, -limit, limit)
 
 
-def _axes(grid: Grid, corners: Array) -> list[tuple[Array, Array, int, int]]:
-    """For each spatial axis: the boxes' two ends, the image's size and the number of bins."""
-    ends = jnp.split(corners, 2 * grid.rank, -1)
-    lows, highs = ends[: grid.rank][::-1], ends[grid.rank :][::-1]
-    return list(zip(lows, highs, grid.sizes, grid.outs, strict=True))
+def _ends(boxes: Array) -> list[tuple[Array, Array]]:
+    """The boxes' two ends along each spatial axis, in the order of the axes."""
+    rank = boxes.shape[-1] // 2
+    ends = jnp.split(boxes, 2 * rank, -1)
+    return list(zip(ends[:rank], ends[rank:], strict=True))[::-1]
 
 
 def _at_least_one(length: Array) -> Array:

@@ -65,12 +65,15 @@ class OverRegions(Call):
 @dataclass(frozen=True)
 class OverBoxes(OverRegions):
     def takes(self, dtype):
-        return is_inexact(dtype)
+        return self.linear or is_inexact(dtype)
+
+    def served_by_kernels(self, dtype="float32"):
+        return self.takes(dtype) and super().served_by_kernels(self.result_dtype(dtype))
 
     def expected(self, x, **arrays):
         options, channels = self.split(x, arrays)
         boxes, outs = options.pop("boxes"), options["output_size"]
-        if self.linear:
+        if is_inexact(x.dtype):
             boxes = boxes.astype(np.promote_types(boxes.dtype, x.dtype))
         options["batch_indices"] = np.repeat(np.arange(len(x)), boxes.shape[1])
         oracle = functools.partial(getattr(regions_oracle, self.name), **options)

@@ -46,6 +46,7 @@ def rules(target: Target) -> Rules:
         ops.BlurTranspose: kernel(filters.blur, _FLOATS, _MASK_AND_MODE),
         ops.WindowMoments: kernel(filters.moments, ("float32",), _MASK_AND_MODE),
         ops.MomentGradient: kernel(filters.moments, ("float32",), _MASK_AND_MODE),
+        **dict.fromkeys((ops.PyramidSum, ops.PyramidSpread), kernel(regions.by_levels, _FLOATS)),
         **dict.fromkeys(regions.NAMES, kernel(regions.compute, _FLOATS)),
         **dict.fromkeys(segments.NAMES, kernel(segments.compute, _FLOATS)),
         **dict.fromkeys((ops.Gather, ops.Scatter), none(at_indices, excused=False)),

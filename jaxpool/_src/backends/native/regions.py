@@ -1,6 +1,7 @@
 """Calls the kernels for boxes. csrc/regions/call.h describes their arrays."""
 
 import math
+from typing import cast
 
 import jax
 import numpy as np
@@ -9,7 +10,7 @@ from jax import Array, ShapeDtypeStruct
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import kernels, library
 from jaxpool._src.numerics.dtypes import accumulator
-from jaxpool._src.operations.base import Arrays, types_of
+from jaxpool._src.operations.base import Apply, Arrays, types_of
 
 # What the handler calls each operation. Programs that were compiled ahead of time hold these names.
 NAMES: dict[type, str] = {
@@ -37,3 +38,7 @@ def compute(operation: ops.ReadsBoxes | ops.WritesBoxes, x: Array, *others: Arra
         slopes=np.array(operation.slopes if isinstance(operation, ops.Sampled) else [-1], np.int64),
     )
     return [y.astype(like.dtype) for y, like in zip(results, types, strict=True)]
+
+
+def by_levels(operation: ops.OverPyramid, *operands: Array) -> Array | Arrays:
+    return operation.expand(cast(Apply, lambda part, *xs: compute(part, *xs)[0]), *operands)
