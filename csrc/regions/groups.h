@@ -1,4 +1,4 @@
-// Sorts cells by their segment, or boxes by their image.
+// Sorts boxes by their image, and shares a call's work among threads.
 #pragma once
 
 #include "regions/lists.h"

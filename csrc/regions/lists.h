@@ -1,7 +1,7 @@
-// Every bin and every segment is pooled as a list of cells, with vectors along the channels.
+// Every bin is pooled as a list of cells, with vectors along the channels.
 #pragma once
 
-#include "regions/call.h"
+#include "regions/segments.h"
 #include "runtime/instruction_set.h"
 
 namespace jaxpool::regions {
@@ -61,6 +61,7 @@ struct Loops {
 struct Kernels {
   // With channels first, `list` reads the float32 that `transpose_x` gave.
   Loops (*loops_for)(const Call& call);
+  AddMembers (*members_for)(const Call& call);
 };
 
 JAXPOOL_KERNELS_FOR_EACH_SET

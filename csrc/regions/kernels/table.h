@@ -1,6 +1,7 @@
 // The vector kernels for one list of cells, and the transposition for channels first.
 #pragma once
 
+#include "regions/kernels/segments.h"
 #include "simd/vectors.h"
 
 namespace jaxpool::regions::JAXPOOL_ISA {
@@ -191,12 +192,12 @@ auto list_kernel(const Call& call) {
     case Operation::kBoxSpread:
       return &in_blocks<Spread>;
     case Operation::kBoxSum:
-    case Operation::kSegmentSum:
       return &in_blocks<Sum<T>>;
     case Operation::kBoxMax:
-    case Operation::kSegmentMax:
       return call.results.size() > 1 ? &in_blocks<Max<T, true>> : &in_blocks<Max<T, false>>;
     case Operation::kPut:
+    case Operation::kSegmentSum:
+    case Operation::kSegmentMax:
       break;
   }
   no_such_kernel();
@@ -217,6 +218,6 @@ Loops loops_for(const Call& call) {
 
 }  // namespace
 
-const Kernels kKernels = {loops_for};
+const Kernels kKernels = {loops_for, members_for};
 
 }  // namespace jaxpool::regions::JAXPOOL_ISA

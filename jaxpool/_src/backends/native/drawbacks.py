@@ -1,15 +1,11 @@
 """Where pure JAX is the better default, although a kernel could serve."""
 
-import math
-
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.protocol import Target
 from jaxpool._src.operations.base import Operation, Types
 
 # Up to this many cells, saving a pass over the input outweighs a faster kernel.
 _FUSED_CELLS = 27
-# Up to this many channels, the maximum of segments is faster as a scatter.
-_NARROW = 16
 
 
 def drawback(operation: Operation[object], operands: Types, target: Target) -> str | None:
@@ -27,8 +23,4 @@ def drawback(operation: Operation[object], operands: Types, target: Target) -> s
         # Up to 3×3, pure JAX sums and divides in 16 bits, and measured about twice as fast.
         case ops.QuantizedMean(window) if window.cells <= 9:
             return "XLA averages a window this small faster"
-        # Sums stay with the kernel even so, because it adds a long segment more accurately.
-        case ops.SegmentMax(with_winners=False):
-            if math.prod(operands[0].shape[operands[1].ndim :]) <= _NARROW:
-                return "with so few channels, XLA's scatter is faster than sorting cells"
     return None
