@@ -18,13 +18,21 @@ namespace jaxpool::regions {
 //
 //   kSegmentSum   (x, ids) -> y                         x        (B, cells, C)
 //   kSegmentMax   (x, ids) -> y, [winners]              ids      (B, cells)
-//                                                       y        (B, segments, C)
+//   kSegmentMoments  (x, ids) -> y, rest, variance      y        (B, segments, C)
 //
 // With channels first, which is only for boxes, C comes before `sizes` and `outs`. The winners have
 // the shape of y, and each is a row-major position among all cells of its example, or -1.
 // geometry/boxes.py defines the samples and the ranges. The values are float32, but for an x that
 // is an operand, which may also have 16 bits.
-enum class Operation { kBoxSum, kBoxSpread, kBoxMax, kPut, kSegmentSum, kSegmentMax };
+enum class Operation {
+  kBoxSum,
+  kBoxSpread,
+  kBoxMax,
+  kPut,
+  kSegmentSum,
+  kSegmentMax,
+  kSegmentMoments
+};
 
 // Whether the weights along an axis give the interpolated value, or one of its derivatives.
 enum Slope : Index { kNoSlope = -1, kByOrigin, kByLength };
@@ -37,7 +45,8 @@ struct Call {
   std::vector<Array> results;
 
   bool on_segments() const {
-    return operation == Operation::kSegmentSum || operation == Operation::kSegmentMax;
+    return operation == Operation::kSegmentSum || operation == Operation::kSegmentMax ||
+           operation == Operation::kSegmentMoments;
   }
   bool backward() const {
     return operation == Operation::kBoxSpread || operation == Operation::kPut;

@@ -67,6 +67,7 @@ Signature signature_of(Operation operation) {
       return {3, true};
     case Operation::kPut:
     case Operation::kSegmentSum:
+    case Operation::kSegmentMoments:
       return {2, false};
     case Operation::kSegmentMax:
       return {2, true};
@@ -79,17 +80,20 @@ Signature signature_of(Operation operation) {
 void check(const Call& call) {
   const auto [operands, has_winners] = signature_of(call.operation);
   require(call.operands.size() == operands, "wrong number of operands");
-  require(call.results.size() == 1 || (has_winners && call.results.size() == 2),
+  const bool moments = call.operation == Operation::kSegmentMoments;
+  require(call.results.size() == (moments ? 3 : 1) || (has_winners && call.results.size() == 2),
           "wrong number of results");
   const Array &x = call.x(), &y = call.y();
   const bool half = x.type == Type::kBfloat16 || x.type == Type::kFloat16;
-  require(x.type == Type::kFloat32 || (half && !call.backward()), "unsupported dtype");
+  require(x.type == Type::kFloat32 || (half && !call.backward() && !moments), "unsupported dtype");
   require(y.type == Type::kFloat32, "y must be float32");
   require(x.shape.size() >= 3 && y.shape.size() == x.shape.size(), "wrong number of axes");
   require(x.shape[0] == y.shape[0] && call.channels(x) == call.channels(y),
           "x and y differ in batch or channels");
-  require(call.results.size() == 1 || is(call.results[1], Type::kInt32, y.shape),
-          "the winners do not match the values");
+  for (std::size_t i = 1; i < call.results.size(); ++i) {
+    require(is(call.results[i], moments ? Type::kFloat32 : Type::kInt32, y.shape),
+            "the winners or moments do not match the values");
+  }
   call.on_segments() ? check_segments(call) : check_boxes(call);
 }
 

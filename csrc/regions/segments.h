@@ -8,9 +8,10 @@ namespace jaxpool::regions {
 // What is known so far of consecutive segments, as one row of `channels` elements for each.
 struct Running {
   Index channels;
-  double* sums;  // Null for a maximum.
-  float* best;
-  std::int32_t* winners;  // Null unless they are asked for. A winner stays as it is for -inf.
+  float* y;  // The maximum, or for moments the pivot: a number that is taken from every cell.
+  std::int32_t* winners;  // A winner stays as it is for -inf.
+  double* sums;
+  double* squares;
 };
 
 // Some cells of one example, in ascending order, and the row of `Running` that each belongs to.

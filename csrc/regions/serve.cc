@@ -4,10 +4,13 @@
 namespace jaxpool::regions {
 namespace {
 
-constexpr Named<Operation> kOperations[] = {
-    {"box_sum", Operation::kBoxSum},         {"box_spread", Operation::kBoxSpread},
-    {"box_max", Operation::kBoxMax},         {"put", Operation::kPut},
-    {"segment_sum", Operation::kSegmentSum}, {"segment_max", Operation::kSegmentMax}};
+constexpr Named<Operation> kOperations[] = {{"box_sum", Operation::kBoxSum},
+                                            {"box_spread", Operation::kBoxSpread},
+                                            {"box_max", Operation::kBoxMax},
+                                            {"put", Operation::kPut},
+                                            {"segment_sum", Operation::kSegmentSum},
+                                            {"segment_max", Operation::kSegmentMax},
+                                            {"segment_moments", Operation::kSegmentMoments}};
 
 }  // namespace
 

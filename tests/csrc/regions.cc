@@ -29,9 +29,10 @@ Index count_of(const Shape& shape) {
 class Trial {
  public:
   explicit Trial(unsigned seed) : random_(seed) {
-    call_.operation = Operation(seed % 6);
+    call_.operation = Operation(seed % 7);
+    const bool moments = call_.operation == Operation::kSegmentMoments;
     const Type half = between(0, 1) ? Type::kBfloat16 : Type::kFloat16;
-    const Type type = call_.backward() || between(0, 1) ? Type::kFloat32 : half;
+    const Type type = call_.backward() || moments || between(0, 1) ? Type::kFloat32 : half;
     const Index examples = between(0, 9) ? between(1, 2) : 0;
     const Index channels = between(0, 2) ? between(1, 20) : between(120, 150);
     Shape x, y;
@@ -58,6 +59,7 @@ class Trial {
     call_.operands = {values(type, call_.backward() ? y : x)};
     call_.results = {allocate(Type::kFloat32, call_.backward() ? x : y)};
     if (maximum && between(0, 1)) call_.results.push_back(allocate(Type::kInt32, y));
+    for (int i = 0; i < 2 * moments; ++i) call_.results.push_back(allocate(Type::kFloat32, y));
     add_other_operands();
   }
 

@@ -137,11 +137,14 @@ def test_moments_under_an_offset_and_at_the_ends_of_the_range(implementation):
         [3e38, -3e38, -3e38],
     ]
     x, ids = np.concatenate(parts).astype("f"), np.repeat(np.arange(5), list(map(len, parts)))
-    for weights in (np.ones(len(x), "f"), 1e-37 * (1 + rng.random(len(x), "f"))):
+    for weights in (None, 1e-37 * (1 + rng.random(len(x), "f"))):
         options = {"axis": 0, "weights": weights, "implementation": implementation}
         mean, variance = jaxpool.segment_moments_pool(x, ids, 5, **options)
         for i in range(5):
-            cells, shares = np.float64(x[ids == i]), np.float64(weights[ids == i])
+            cells, shares = (
+                np.float64(x[ids == i]),
+                None if weights is None else np.float64(weights[ids == i]),
+            )
             centre = np.average(cells, weights=shares)
             spread = np.average((cells - centre) ** 2, weights=shares) * (np.ptp(cells) > 0)
             np.testing.assert_allclose(mean[i], centre, atol=3e-7 * np.abs(cells).max())

@@ -1,4 +1,4 @@
-// The vector kernels that add cells to the running sums or maxima of their segments.
+// The vector kernels that add cells to the running sums, moments or maxima of their segments.
 #pragma once
 
 #include "simd/vectors.h"
@@ -6,7 +6,7 @@
 namespace jaxpool::regions::JAXPOOL_ISA {
 namespace {
 
-enum class Join { kSum, kMax, kMaxAndWinner };
+enum class Join { kSum, kMoments, kMax, kMaxAndWinner };
 
 // Joins N channels of a cell, from `from` on, to the elements of `running` from `at` on. A vector
 // is never stored in part, since the next cell of the segment would have to wait to load it.
@@ -21,15 +21,20 @@ JAXPOOL_INLINE void join(const T* from, const T* end, std::int32_t cell, const R
     const Floats all = load_before<float>(from, end);
     std::memcpy(&value, &all, sizeof(value));
   }
-  if constexpr (kJoin == Join::kSum) {
-    Vector<double, N> sum;
-    std::memcpy(&sum, running.sums + at, sizeof(sum));
-    sum += __builtin_convertvector(value, Vector<double, N>);
-    std::memcpy(running.sums + at, &sum, sizeof(sum));
+  if constexpr (kJoin <= Join::kMoments) {
+    using Doubles = Vector<double, N>;
+    Doubles term = __builtin_convertvector(value, Doubles);
+    if constexpr (kJoin == Join::kMoments) {
+      Narrow pivot;
+      std::memcpy(&pivot, running.y + at, sizeof(pivot));
+      term -= __builtin_convertvector(pivot, Doubles);
+      write(running.squares + at, read<Doubles>(running.squares + at) + term * term);
+    }
+    write(running.sums + at, read<Doubles>(running.sums + at) + term);
   } else {
     // The last NaN wins, or else the first of the largest values.
     Narrow best;
-    std::memcpy(&best, running.best + at, sizeof(best));
+    std::memcpy(&best, running.y + at, sizeof(best));
     if constexpr (kJoin == Join::kMaxAndWinner) {
       Vector<std::int32_t, N> winner;
       std::memcpy(&winner, running.winners + at, sizeof(winner));
@@ -39,14 +44,14 @@ JAXPOOL_INLINE void join(const T* from, const T* end, std::int32_t cell, const R
     }
     best = value > best ? value : best;
     best = value != value ? value : best;
-    std::memcpy(running.best + at, &best, sizeof(best));
+    std::memcpy(running.y + at, &best, sizeof(best));
   }
 }
 
 template <Join kJoin, class T>
 void add_members(const Array& array, const Members& members, const Running& given) {
   // A vector of sums takes twice the bytes of its floats.
-  constexpr int kWidest = kJoin == Join::kSum ? kLanes / 2 : kLanes;
+  constexpr int kWidest = kJoin <= Join::kMoments ? kLanes / 2 : kLanes;
   constexpr Index kAhead = 8;
   const Running running = given;
   const Index channels = running.channels;
@@ -57,8 +62,9 @@ void add_members(const Array& array, const Members& members, const Running& give
       const Index later = members.rows[i + kAhead] * channels,
                   bytes = std::min<Index>(channels, 128) * 4;
       prefetch(x, members.cells[i + kAhead] * channels * sizeof(T), bytes * sizeof(T) / 4);
-      kJoin == Join::kSum ? prefetch(running.sums, later * 8, 2 * bytes)
-                          : prefetch(running.best, later * 4, bytes);
+      if (kJoin != Join::kSum) prefetch(running.y, later * 4, bytes);
+      if (kJoin <= Join::kMoments) prefetch(running.sums, later * 8, 2 * bytes);
+      if (kJoin == Join::kMoments) prefetch(running.squares, later * 8, 2 * bytes);
     }
     const std::int32_t cell = members.cells[i];
     const T* from = x + cell * channels;
@@ -81,6 +87,7 @@ AddMembers members_reading(const Call& call) {
 }
 
 AddMembers members_for(const Call& call) {
+  if (call.operation == Operation::kSegmentMoments) return add_members<Join::kMoments, float>;
   if (call.x().type == Type::kFloat32) return members_reading<float>(call);
   if (call.x().type == Type::kBfloat16) return members_reading<Bfloat16>(call);
   if (call.x().type == Type::kFloat16) return members_reading<Float16>(call);

@@ -198,6 +198,7 @@ auto list_kernel(const Call& call) {
     case Operation::kPut:
     case Operation::kSegmentSum:
     case Operation::kSegmentMax:
+    case Operation::kSegmentMoments:
       break;
   }
   no_such_kernel();

@@ -24,6 +24,7 @@ from jaxpool._src.operations.quantized import QuantizedMean
 from jaxpool._src.operations.segments import (
     OverSegments,
     SegmentMax,
+    SegmentMoments,
     SegmentPut,
     SegmentSpread,
     SegmentSum,

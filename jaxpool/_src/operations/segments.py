@@ -9,12 +9,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax import ShapeDtypeStruct
+from jax import Array, ShapeDtypeStruct
 
+from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
-from jaxpool._src.operations.base import Apply, Arrays, Derivatives, Jvp, Linear, Operation, Types
+from jaxpool._src.operations.base import (
+    Apply,
+    Arrays,
+    Composite,
+    Derivatives,
+    Jvp,
+    Linear,
+    Operation,
+    Types,
+)
 from jaxpool._src.operations.indexed import Read, Write
 
 
@@ -41,10 +52,16 @@ class SegmentSum(OverSegments, Linear):
         return SegmentSpread(self.count, self.dtype)
 
 
+@dataclass(frozen=True)
 class SegmentSpread(OverSegments, Linear):
-    """Gives each cell the value of its segment, or 0 if it is left out."""
+    """Gives each cell the value of its segment, or 0 if it is left out.
+
+    Unless `fills`, such a cell may get any segment's value instead, and must take no part in what
+    follows. XLA's CPU compiler can then vectorise an exponential in the same loop.
+    """
 
     name = "segment_spread"
+    fills: bool = True
 
     def result_types(self, g: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct) -> Types:
         return [ShapeDtypeStruct((*ids[0].shape, *g.shape[ids[0].ndim :]), self.dtype)]
@@ -74,6 +91,47 @@ class SegmentMax(OverSegments, Operation[Any]):
         take = SegmentTake(Plane(ids.shape[-1:], (ids.ndim - 1 - x.ndim,)))
         assert tangents[0] is not None
         return results[:kept], [apply(take, tangents[0], results[1]), None][:kept]
+
+
+class SegmentMoments(OverSegments, Composite):
+    """The float nearest to each segment's mean, the rest of the mean, and the variance.
+
+    Its arrays have at least 32 bits. It has no derivative of its own, since its caller has one that
+    also serves weights.
+    """
+
+    name = "segment_moments"
+
+    def result_types(self, x: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct) -> Types:
+        return [self.pooled(x, ids[0], self.dtype)] * 3
+
+    def expand(self, apply: Apply, /, *operands: Array) -> Any:
+        x, ids = operands
+        ones = jnp.ones_like(ids, x.dtype, (*ids.shape, *[1] * (x.ndim - ids.ndim)))
+        shares = 1 / jnp.maximum(apply(SegmentSum(self.count, x.dtype), ones, ids), 1)
+        return self.weighted(apply, x, ids, apply(SegmentSpread(self.count, x.dtype), shares, ids))
+
+    def weighted(self, apply: Apply, x: Array, ids: Array, shares: Array) -> Arrays:
+        """The results for weights that add up to 1 in each segment.
+
+        No cell lies closer to the mean than its nearest float does, so taking the rest off the
+        squares about that float cancels nothing. Equal cells give exactly 0.
+        """
+
+        def total(terms: Array) -> Array:
+            return apply(SegmentSum(self.count, x.dtype), terms, ids)
+
+        def less(centre: Array) -> Array:
+            return x - apply(SegmentSpread(self.count, x.dtype), centre, ids)
+
+        def finite(y: Array) -> Array:
+            return masked(y, jnp.isfinite(y), 0)
+
+        estimate = total(shares * x)
+        shift = finite(total(shares * less(estimate)))
+        centre = estimate + shift
+        rest, distance = finite(estimate - centre + shift), less(centre)
+        return centre, rest, jnp.maximum(total(shares * distance * distance) - rest * rest, 0)
 
 
 class SegmentTake(Read):

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, is_float, mean_dtype
+from jaxpool._src.operations.base import Arrays
 from jaxpool._src.pooling.moments import Moments
 from jaxpool._src.pooling.totals import weighted_mean
 from jaxpool._src.primitive import apply
@@ -38,9 +40,9 @@ class Segments:
     def max(self, x: Array, with_winners: bool = False) -> Array:
         return apply(self.request, ops.SegmentMax(self.count, x.dtype, with_winners), x, self.ids)
 
-    def spread(self, y: Array) -> Array:
-        """Gives each cell the value of its segment, or 0 if it is left out."""
-        return apply(self.request, ops.SegmentSpread(self.count, y.dtype), y, self.ids)
+    def spread(self, y: Array, fills: bool = True) -> Array:
+        """Gives each cell the value of its segment, or 0 if it is left out and `fills`."""
+        return apply(self.request, ops.SegmentSpread(self.count, y.dtype, fills), y, self.ids)
 
     def kept(self, x: Array) -> Array:
         """`x`, with 0 for the cells that are left out, so that their NaN reaches no gradient."""
@@ -99,39 +101,32 @@ def minimum(segments: Segments, x: Array) -> Array:
     return masked(~segments.max(~x), segments.max(segments.ones(x).astype(x.dtype)) != 0, 0)
 
 
-def _finite(x: Array) -> Array:
-    return masked(x, jnp.isfinite(x), 0)
-
-
 @jax.custom_jvp
-def _moments(segments: Segments, x: Array, shares: Array) -> tuple[Array, Array, Array]:
-    """The float nearest to the mean, which has no derivative, the rest of it, and the variance.
-
-    No cell lies closer to the mean than that float, so taking the rest off the squares about it
-    cancels nothing. Equal cells give exactly 0.
-    """
-    estimate = segments.sum(shares * x)
-    shift = _finite(segments.sum(shares * (x - segments.spread(estimate))))
-    centre = estimate + shift
-    rest, distance = _finite(estimate - centre + shift), x - segments.spread(centre)
-    return centre, rest, jnp.maximum(segments.sum(shares * distance * distance) - rest * rest, 0)
+def _moments(segments: Segments, x: Array, shares: Array | None) -> Arrays:
+    """The results of `SegmentMoments`. The mean's derivative goes to its rest."""
+    operation, run = (
+        ops.SegmentMoments(segments.count, x.dtype),
+        functools.partial(apply, segments.request),
+    )
+    if shares is None:
+        return tuple(run(operation, x, segments.ids))
+    return operation.weighted(run, x, segments.ids, shares)
 
 
-def _moments_jvp(
-    primals: tuple[Segments, Array, Array], tangents: tuple[Segments, Array, Array]
-) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Array]]:
+def _moments_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Arrays, Arrays]:
     (segments, x, shares), (_, by_x, by_shares) = primals, tangents
     centre, rest, variance = _moments(*primals)
     deviation = segments.kept(x - segments.spread(centre) - segments.spread(rest))
+    shares = segments.shares(segments.ones(x)) if shares is None else shares
     of_mean, of_variance = [], []
     if not isinstance(by_x, SymbolicZero):
         of_mean.append(shares * by_x)
         of_variance.append(2 * shares * deviation * by_x)
-    if not isinstance(by_shares, SymbolicZero):
+    if not isinstance(by_shares, SymbolicZero | None):
         of_mean.append(deviation * by_shares)
         of_variance.append(deviation * deviation * by_shares)
     slopes = [segments.sum(functools.reduce(jnp.add, terms)) for terms in (of_mean, of_variance)]
-    return (centre, rest, variance), (jnp.zeros_like(centre), slopes[0], slopes[1])
+    return (centre, rest, variance), (jnp.zeros_like(centre), *slopes)
 
 
 _moments.defjvp(_moments_jvp, symbolic_zeros=True)
@@ -141,10 +136,10 @@ def moments(
     segments: Segments, x: Array, weights: Array | None = None, *, correction: float
 ) -> Moments:
     dtype = mean_dtype(x.dtype)
-    weights = segments.ones(x) if weights is None else weights.astype(_real(x))
-    centre, rest, variance = _moments(segments, x.astype(_real(x)), segments.shares(weights))
+    shares = None if weights is None else segments.shares(weights.astype(_real(x)))
+    centre, rest, variance = _moments(segments, x.astype(_real(x)), shares)
     if correction:
-        cells = segments.sum(weights)
+        cells = segments.sum(segments.ones(x))
         free = cells > correction
         variance = masked(variance * (cells / masked(cells - correction, free, 1)), free, 0)
     return Moments((centre + rest).astype(dtype), variance.astype(dtype))
@@ -152,11 +147,11 @@ def moments(
 
 @jax.custom_jvp
 def _softmax(segments: Segments, x: Array) -> Array:
-    largest = segments.max(x)
     # A segment of -inf keeps its powers of 0, and is not divided.
-    powers = jnp.exp(x - segments.spread(jnp.maximum(largest, jnp.finfo(x.dtype).min)))
+    largest = jnp.maximum(segments.max(x), jnp.finfo(x.dtype).min)
+    powers = jnp.exp(x - segments.spread(largest, fills=False))
     sums = segments.sum(powers)
-    return segments.kept(powers / segments.spread(masked(sums, sums != 0, 1)))
+    return segments.kept(powers / segments.spread(masked(sums, sums != 0, 1), fills=False))
 
 
 @_softmax.defjvp

@@ -15,6 +15,7 @@ from jaxpool._src.operations.base import Arrays, Operation, types_of
 NAMES: dict[type, str] = {
     ops.SegmentSum: "segment_sum",
     ops.SegmentMax: "segment_max",
+    ops.SegmentMoments: "segment_moments",
     ops.SegmentPut: "put",
 }
 

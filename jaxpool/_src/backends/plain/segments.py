@@ -51,5 +51,7 @@ def maximum(operation: ops.SegmentMax, x: Array, ids: Array) -> Arrays:
 
 
 def spread(operation: ops.SegmentSpread, g: Array, ids: Array) -> Array:
+    if not operation.fills:
+        return g.astype(operation.dtype).at[ids].get(mode="clip", wrap_negative_indices=False)
     rows = g.astype(operation.dtype).at[past_end(ids, operation.count)]
     return rows.get(mode="fill", fill_value=0)
