@@ -17,6 +17,10 @@ from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.operations.base import R
 from jaxpool._src.replay import recorded
 
+# While a model is converted, this gets each call as `(request, compute, *arrays)`, and stands in
+# for `compute(request, *arrays)`. It belongs to one thread, and is part of the key of JAX's caches.
+converter = jax.make_user_context(None)
+
 
 def staged(function: Callable[..., R], replicates: bool = False) -> Callable[..., R]:
     """Jits `function(x, *arrays, request, **options)`, with its keyword-only arguments static.
@@ -31,7 +35,13 @@ def staged(function: Callable[..., R], replicates: bool = False) -> Callable[...
     static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
     def run(x: Array, *others: object, dropped: tuple[int, ...] = (), **options: Any) -> R:
-        return jax.tree.map(lambda y: y.squeeze(dropped), sharded(x, *others, **options))
+        def compute(request: Request, *arrays: Any) -> R:
+            results = sharded(*arrays, **options | {"request": request})
+            return jax.tree.map(lambda y: y.squeeze(dropped), results)
+
+        if converter.value is not None:
+            return converter.value(options["request"], compute, x, *others)
+        return compute(options["request"], x, *others)
 
     def sharded(x: Array, *others: object, request: Request, **options: object) -> R:
         compute: Callable[..., R] = functools.partial(function, request=request, **options)

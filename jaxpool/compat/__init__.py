@@ -1,1 +1,1 @@
-"""Drop-ins for the pooling of other libraries: `jaxpool.compat.flax` and `jaxpool.compat.torch`."""
+"""Drop-ins for the pooling of Flax and PyTorch, and the way to ONNX through jax2onnx."""
