@@ -21,8 +21,9 @@ def default_implementation(name: str | None) -> contextlib.AbstractContextManage
     A function that was jitted before is traced again. A call that names an implementation keeps it.
 
     Args:
-        name: `"lax"` for JAX's own primitives alone, which tools such as jax2onnx need; `"xla"` for
-            tuned pure JAX; `"reference"` for the plain definitions; or None for the fastest.
+        name: `"lax"` for JAX's own primitives alone, which tools that read a jaxpr need;
+            `"reduce_window"` for the forms that LiteRT's converter knows; `"xla"` for tuned pure
+            JAX; `"reference"` for the plain definitions; or None for the fastest.
 
     Returns:
         A context manager.

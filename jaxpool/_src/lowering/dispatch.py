@@ -8,15 +8,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpool._src.backends import lax, native, reference, xla
+from jaxpool._src.backends import lax, native, reduce_window, reference, xla
 from jaxpool._src.backends.protocol import Backend, Drawback, Refusal, Rule, Target
 from jaxpool._src.lowering import rewrite
 from jaxpool._src.operations.base import Apply, Composite, Operation, R, Types, types_of
 
 # The default takes the first of these that has no objection.
 BACKENDS = (native.BACKEND, xla.BACKEND, reference.BACKEND)
-# These are used only by name, and are traced in place of jaxpool's primitive.
-INLINE = {backend.name: backend for backend in (lax.BACKEND,)}
+# These are used only by name, and are traced in place of jaxpool's primitive. Each name has
+# its back end, and then any that serves what the first passes on.
+INLINE = {"lax": (lax.BACKEND,), "reduce_window": (reduce_window.BACKEND, lax.BACKEND)}
 IMPLEMENTATIONS = (*(backend.name for backend in BACKENDS), *INLINE)
 
 
@@ -54,7 +55,7 @@ class Choice:
     Attributes:
         function: The public function that was called, such as `"max_pool2d"`.
         operation: The operation, such as `"window_max"`, or `"put"` for its gradient.
-        implementation: `"native"`, `"xla"`, `"reference"` or `"lax"`.
+        implementation: `"native"`, `"xla"`, `"reference"`, `"lax"` or `"reduce_window"`.
         passed_over: The reason for not using each of the other implementations.
     """
 
@@ -119,7 +120,7 @@ class _Dispatch:
         earlier: Mapping[str, str] = whole.passed_over if whole else {}
         chosen: tuple[str, Rule | None] | None = None
         reasons = {}
-        for backend in (*BACKENDS, INLINE[str(named)]) if request.inline else BACKENDS:
+        for backend in (*BACKENDS, *INLINE[str(named)]) if request.inline else BACKENDS:
             if named not in (None, backend.name):
                 asked = f'implementation="{named}" was asked for'
                 reasons[backend.name] = earlier.get(backend.name, asked)
@@ -144,7 +145,8 @@ class _Dispatch:
     ) -> tuple[Rule | None, Refusal | Drawback | None]:
         """A back end's rule and its objection. With neither, the operation is to be expanded."""
         kind = type(operation)
-        missing = Refusal(f"there is no {backend.lacks} for {kind.__name__}")
+        passes_on = len(INLINE.get(backend.name, ())) > 1
+        missing = Refusal(f"there is no {backend.lacks} for {kind.__name__}", passes_on)
         entry = backend.rules(self.target).get(kind, missing)
         objection = entry if isinstance(entry, Refusal) else entry.objection(operation, operands)
         if isinstance(entry, Rule) and not isinstance(objection, Refusal):
