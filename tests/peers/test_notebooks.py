@@ -1,7 +1,10 @@
-"""Executes the notebooks, and checks their committed outputs and their set-up cell."""
+"""Executes the notebooks, and checks their committed outputs and `make notebooks SOURCE=...`.
 
-import importlib.util
+tests/distribution/test_colab.py runs the set-up cell outside a checkout.
+"""
+
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +13,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-FOLDER = Path(__file__).parents[2] / "notebooks"
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -53,57 +57,84 @@ def test_committed_outputs_are_complete_small_and_clean(path):
         assert not re.search(r"/\w+/\w+", text), "an output holds a path"
 
 
-def test_all_share_one_set_up_cell():
-    assert len({code_cells(read(path))[0].source for path in NOTEBOOKS}) == 1
+@each_notebook
+def test_the_set_up_cell_is_the_one_in_tools(path):
+    cell = re.sub(r'(?m)^SOURCE = ".*?"', 'SOURCE = ""', code_cells(read(path))[0].source)
+    assert cell == (ROOT / "tools/set_up_cell.py").read_text().strip(), "run `make notebooks`"
 
 
 @pytest.fixture
-def set_up(tmp_path, monkeypatch):
-    """Runs the first cell outside a checkout, and returns the commands that it gave to pip."""
-    monkeypatch.chdir(tmp_path)
+def publish(tmp_path):
+    """Runs `make notebooks SOURCE=...` on a copy, and returns the notebooks that it wrote."""
+    for folder in ("notebooks", "tools"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
 
-    def run(source, pip_error=""):
-        commands = []
-
-        def fake_pip(command, **_):
-            commands.append(command)
-            return subprocess.CompletedProcess(command, int(bool(pip_error)), "", pip_error)
-
-        monkeypatch.setattr(subprocess, "run", fake_pip)
-        cell = code_cells(read(NOTEBOOKS[0]))[0].source
-        exec(cell.replace('SOURCE = ""', f"SOURCE = {source!r}"), {})
-        return commands
+    def run(source):
+        command = ["make", "-f", ROOT / "Makefile", "notebooks", f"SOURCE={source}"]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
+        return {path.name: read(tmp_path / "notebooks" / path.name) for path in NOTEBOOKS}
 
     return run
 
 
-PIP = [sys.executable, "-m", "pip", "install", "--no-deps"]
-URL = "https://example.org/jaxpool.git"
+GITHUB = "https://github.com/owner/jax.pool.git"
 
 
-@pytest.mark.parametrize("source", [URL, f"git+{URL}", f" {URL} "])
-def test_set_up_installs_from_git_and_leaves_jax_alone(set_up, source):
-    assert set_up(source) == [[*PIP, f"git+{URL}"]]
+@pytest.mark.parametrize(
+    ("source", "address", "branch"),
+    [
+        (GITHUB, GITHUB, "main"),
+        ("https://GitHub.com/owner/jax.pool/", GITHUB, "main"),
+        ("git@github.com:owner/jax.pool.git", GITHUB, "main"),
+        (f"git+{GITHUB}@v1.2", f"{GITHUB}@v1.2", "v1.2"),
+        ("github.com/owner/jax.pool/tree/next/pools", f"{GITHUB}@next/pools", "next/pools"),
+        ("https://example.org/jaxpool.git@v1", "https://example.org/jaxpool.git@v1", None),
+    ],
+)
+def test_publishing_writes_the_address_and_links_to_colab(publish, source, address, branch):
+    for name, notebook in publish(source).items():
+        nbformat.validate(notebook)
+        assert f'\nSOURCE = "{address}"  # @param' in notebook.cells[1].source
+        links = re.findall(r"\[!\[Open in Colab\]\(.*?\)\]\((.*?)\)", notebook.cells[0].source)
+        place = f"https://colab.research.google.com/github/owner/jax.pool/blob/{branch}/notebooks"
+        assert links == ([f"{place}/{name}"] if branch else [])
 
 
-def test_set_up_installs_an_uploaded_wheel(set_up):
-    wheel = Path("jaxpool-0.1.0-py3-none-any.whl")
-    wheel.touch()
-    assert set_up(wheel.name) == [[*PIP, str(wheel.resolve())]]
+def test_publishing_again_replaces_the_address_and_changes_nothing_else(publish):
+    without = publish("")
+    once = publish(GITHUB)
+    publish("https://github.com/another/place")
+    assert publish(GITHUB) == once
+    assert publish("") == without
+    assert all(without[path.name].cells[2:] == read(path).cells[2:] for path in NOTEBOOKS)
 
 
-@pytest.mark.parametrize("source", ["jaxpool", "jaxpool==0.1.0", "not-uploaded.whl"])
-def test_set_up_never_installs_by_name(set_up, source):
-    with pytest.raises(ValueError, match=r"neither an uploaded \.whl file nor a git URL"):
-        set_up(source)
+def test_refreshing_the_set_up_cell_keeps_the_address(publish, tmp_path):
+    published = publish(f"{GITHUB}@v1")
+    subprocess.run([sys.executable, tmp_path / "tools/notebooks.py"], check=True)
+    assert all(read(tmp_path / "notebooks" / name) == published[name] for name in published)
 
 
-def test_set_up_shows_why_pip_failed(set_up):
-    with pytest.raises(RuntimeError, match="repository not found"):
-        set_up(URL, pip_error="repository not found")
+def test_a_published_notebook_still_uses_the_checkout(publish, monkeypatch):
+    cell = publish(GITHUB)[NOTEBOOKS[0].name].cells[1].source
+    monkeypatch.chdir(FOLDER)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.delattr(subprocess, "run")
+    sys.path.insert(0, "elsewhere")
+    exec(cell, {})
+    assert sys.path[0] == str(ROOT)
 
 
-def test_set_up_says_what_to_fill_in(set_up, monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(RuntimeError, match="Fill in SOURCE"):
-        set_up("")
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("jaxpool", "not a public git URL"),
+        ("git@example.org:jaxpool.git", "not a public git URL"),
+        ('https://example.org/"', "not a public git URL"),
+        ("https://secret@github.com/owner/jaxpool", "would be published"),
+    ],
+)
+def test_publishing_refuses_an_address_that_cannot_serve(publish, source, cause):
+    with pytest.raises(subprocess.CalledProcessError) as caught:
+        publish(source)
+    assert cause in caught.value.stderr
