@@ -10,10 +10,13 @@ theme:
 nav:
   - Home: index.md
   - Guides:
+      - Installing: installing.md
       - Porting: porting.md
+      - Recipes: recipes.md
       - Transformations: transformations.md
       - More windows: windows.md
-      - Boxes and segments: regions.md
+      - Boxes: boxes.md
+      - Segments: segments.md
       - Quantization: quantization.md
       - Sharding and export: sharding.md
       - ONNX and other tools: conversion.md

@@ -1,12 +1,12 @@
 """Builds the optional CPU kernels. Everything else about the package is in pyproject.toml."""
 
+import contextlib
 import importlib.util
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +20,8 @@ LIBRARY = Path("jaxpool/_src/backends/native/libjaxpool.so")
 # Contraction into fused multiply-adds would make results depend on the processor.
 FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=off", "-fPIC", "-fvisibility=hidden"]
 COMPILER = shlex.split(os.environ.get("CXX") or "c++")
+CXXFLAGS = shlex.split(os.environ.get("CXXFLAGS", ""))
+LDFLAGS = shlex.split(os.environ.get("LDFLAGS", ""))
 
 REQUEST = os.environ.get("JAXPOOL_NATIVE", "")
 if REQUEST not in ("", "0", "1"):
@@ -28,9 +30,26 @@ REQUIRED = REQUEST == "1"
 POSSIBLE = os.name == "posix" and shutil.which(COMPILER[0]) is not None
 WANTED = REQUIRED or (REQUEST != "0" and POSSIBLE)
 
+# The kernels are built against the headers of the oldest supported jaxlib, which newer ones accept.
+# It is named here, and not in pyproject.toml, so that a build without kernels does not fetch it.
+JAXLIB = [
+    "jaxlib==0.7.2; python_version < '3.15'",
+    # That release has no wheel for later versions of Python.
+    "jaxlib==0.11.1; python_version == '3.15'",
+    "jaxlib; python_version > '3.15'",
+]
+
+
+def say(message: str) -> None:
+    """Writes to the terminal as well as to stderr, because pip hides what a build prints."""
+    print(f"jaxpool: {message}", file=sys.stderr, flush=True)
+    if os.name == "posix" and not sys.stderr.isatty():
+        with contextlib.suppress(OSError), open("/dev/tty", "w") as terminal:
+            terminal.write(f"\njaxpool: {message}\n")
+
 
 def run_compiler(*arguments: str | Path) -> None:
-    command = [*COMPILER, *FLAGS, "-pthread", *shlex.split(os.environ.get("CXXFLAGS", ""))]
+    command = [*COMPILER, *FLAGS, "-pthread", *CXXFLAGS]
     try:
         subprocess.run([*command, *arguments], check=True)
     except (OSError, subprocess.CalledProcessError) as error:
@@ -51,6 +70,18 @@ class BuildKernels(build_ext):
         return os.path.join(*fullname.split(".")) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
+        say(
+            "compiling the optional CPU kernels, which takes a minute or two on two cores.\n"
+            "To skip them, press Ctrl-C and run the same command with JAXPOOL_NATIVE=0 before it."
+        )
+        try:
+            self.compile_and_link(ext)
+        except CompileError:
+            if not REQUIRED:
+                say("the kernels did not compile, so pure JAX will serve. `pip -v` shows why.")
+            raise
+
+    def compile_and_link(self, ext: Extension) -> None:
         library = Path(self.get_ext_fullpath(ext.name))
         library.unlink(missing_ok=True)
         for directory in (library.parent, Path(self.build_temp)):
@@ -64,7 +95,7 @@ class BuildKernels(build_ext):
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(compile_one, ext.sources))
-        run_compiler("-shared", *objects, "-o", library)
+        run_compiler("-shared", *objects, *LDFLAGS, "-o", library)
 
 
 class Wheel(bdist_wheel):
@@ -76,8 +107,8 @@ class Wheel(bdist_wheel):
         Path(built, LIBRARY).unlink(missing_ok=True)
         self.run_command("build")
         if not Path(built, LIBRARY).exists():
-            if REQUEST != "0":
-                warnings.warn("jaxpool is built without its CPU kernels.", stacklevel=1)
+            if REQUEST != "0" and not POSSIBLE:
+                say("no C++ compiler was found for the CPU kernels, so pure JAX will serve.")
             self.distribution.ext_modules, self.root_is_pure = [], True
         super().run()
 
@@ -92,6 +123,7 @@ kernels = Extension(
 )
 setup(
     ext_modules=[kernels] if WANTED else [],
+    setup_requires=JAXLIB if WANTED else [],
     cmdclass={"build_ext": BuildKernels, "bdist_wheel": Wheel},
     # The C++ sources belong in the source distribution only.
     include_package_data=False,

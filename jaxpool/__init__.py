@@ -154,7 +154,7 @@ from jaxpool._src.quantized.pooling import (
     quantized_avg_pool as quantized_avg_pool3d,
 )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Editors and type checkers follow the aliases above to a signature and a docstring. At run time,
 # each is replaced by a function that also knows its number of spatial axes.
