@@ -132,6 +132,6 @@ def _replay(
 
     def replay(arrays: list[jax.Array]) -> Any:
         filled = [constant if number is None else arrays[number] for number, constant in slots]
-        return function(*structure.unflatten(filled), **options)
+        return function(*jax.tree.unflatten(structure, filled), **options)
 
     return replay
