@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src.geometry.cells import along
-from jaxpool._src.geometry.symbolic import int32
+from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.geometry.tables import starts
 from jaxpool._src.geometry.window import Axis, Window
 
@@ -18,10 +18,12 @@ def source_cells(position: Array, axis: Axis) -> Array:
         return position % int32(axis.size)
     if axis.mode not in ("reflect", "symmetric"):
         return jnp.clip(position, 0, int32(axis.size - 1))
-    # The mode "symmetric" repeats the border cell. The period may not fit int32.
+    # The mode "symmetric" repeats the border cell.
     repeated = int(axis.mode == "symmetric")
-    period = jnp.maximum(2 * int32(axis.size - 1 + repeated).astype(np.uint32), 1)
-    phase = jnp.maximum(position, -repeated - position).astype(np.uint32) % period
+    # The period may not fit int32, but LiteRT has no remainder of uint32.
+    wide = np.int32 if surely_at_least(2**30 - 1, axis.size) else np.uint32
+    period = jnp.maximum(2 * int32(axis.size - 1 + repeated).astype(wide), 1)
+    phase = jnp.maximum(position, -repeated - position).astype(wide) % period
     return jnp.minimum(phase, period - repeated - phase).astype(np.int32)
 
 
