@@ -69,7 +69,8 @@ def _sums(divisor: Divisor, x: Array, axes: Sequence[Axis]) -> Array:
 
     rows = [strips.for_sums(axis, divisor) for axis in axes]
     x, cells = written_out(x, rows), math.prod(row.windows.kernel for row in rows)
-    if cells > _LONGEST_SUM and all(row.windows.whole for row in rows):
+    # The converter makes no average pool of a symbolic batch, but it does know a plain sum.
+    if all(row.windows.whole for row in rows) and (cells > _LONGEST_SUM or not is_static(*x.shape)):
         mean = x.mean(range(1, x.ndim - 1), keepdims=True)
     else:
         total = _reduce_window(_apart(x), [row.windows for row in rows], add)
