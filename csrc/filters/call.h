@@ -13,9 +13,8 @@ namespace jaxpool::filters {
 //   kWindowMoments    x -> (mean, variance)
 //   kMomentGradient   (the mean's cotangent, the variance's cotangent, x) -> the gradient by x
 //
-// All but the median are float32. The coefficients have one row, or one for each item, and a row
-// has those of one axis after another. A blur has no mask, and that of the others has the shape of
-// x. Moments need a 0 in each masked cell, and their gradient means nothing there.
+// All but the median are float32. A row of the coefficients has those of one axis after another,
+// and serves equally many neighbouring items. A blur has no mask.
 enum class Operation { kWindowMedian, kBlur, kBlurTranspose, kWindowMoments, kMomentGradient };
 
 struct Call : Windowed {

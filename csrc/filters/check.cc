@@ -34,8 +34,8 @@ void check_blur(const Call& call, Side from, Side to) {
   check_array(call, x, Type::kFloat32, from);
   check_array(call, call.results[0], Type::kFloat32, to);
   require(table.type == Type::kFloat32 && table.shape.size() == 2, "coefficients are a matrix");
-  require(table.shape[0] == 1 || table.shape[0] == x.shape[0],
-          "coefficients have one row, or one for each item");
+  require(x.shape[0] == 0 || (table.shape[0] > 0 && x.shape[0] % table.shape[0] == 0),
+          "the rows of the coefficients must divide the batch");
   require(table.shape[1] == call.axes[0].kernel + call.axes[1].kernel + call.axes[2].kernel,
           "there is one coefficient for each tap of each axis");
 }
@@ -74,7 +74,10 @@ void check(const Call& call) {
   require(call.operands.size() == operand_count(call.operation), "wrong number of operands");
   check_axes(call.axes);
   for (const Axis& axis : call.axes) require(!axis.bins, "the windows must slide");
-  if (call.mask) check_array(call, *call.mask, Type::kUint8, kCells);
+  if (call.mask) {
+    check_array(call, call.operands.back(), call.operands.back().type, kCells);
+    check_mask(*call.mask, call.operands.back());
+  }
   switch (call.operation) {
     case Operation::kWindowMedian:
       return check_median(call);

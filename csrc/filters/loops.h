@@ -27,11 +27,23 @@ struct Slide {
   Index inner;  // At least kColumns.
 };
 
+// The transpose of a pass along the middle axis of (outer, windows, inner). Each of the `cells`
+// gets the sum of the rows of its windows.
+struct Spread {
+  Index outer;
+  Index inner;  // At least kWidestLanes.
+  Index windows, cells;
+  const Taps* taps;      // For each cell.
+  Index step, tap_step;  // As in `Mapping`.
+  const float* weights;  // For each tap of a window, and only for sums of floats.
+};
+
 // The ways to add up a T, or its square, as an E.
 template <class T, class E>
 struct Summer {
   void (*rows)(const Sums&, const T* from, E* to);
   void (*sliding)(const Slide&, const T* from, E* to);  // Null for weighted sums.
+  void (*spread)(const Spread&, const T* from, E* to);  // Null unless T is E.
 };
 
 // A row of windows: the sums of their cells, and how many cells each has, as `factor * counts[t]`.
@@ -45,6 +57,35 @@ struct Totals {
 
 // The number of doubles in the widest vector.
 constexpr Index kColumns = kWidestVectorBytes / sizeof(double);
+
+constexpr Index kWidestLanes = kWidestVectorBytes / sizeof(float);
+
+// Square windows of 3 or 5 cells a side at stride 1, on dense planes without padding. A kernel
+// *rolls* over them: it adds up each line of a window once, and keeps the latest sums.
+struct Squares {
+  Index kernel;
+  Index planes, rows, columns;  // Of the windows.
+  Index channels;               // `columns * channels` is at least kColumns.
+  // How many cells the windows of each row have along the height, and those of each element of a
+  // row along the width.
+  const double *heights, *widths;
+  double correction;
+  double* memory;  // For `(2 * kernel + 1) * kLongestRoll` numbers.
+
+  // The windows of a plane within a frame, such that every cell has a whole square of them.
+  Index framed_rows() const { return rows + 2 * (kernel - 1); }
+  Index framed_row() const { return (columns + 2 * (kernel - 1)) * channels; }
+};
+
+// So many elements roll side by side, and their latest sums stay in the first-level cache.
+constexpr Index kLongestRoll = 128;
+
+// One channel's cells in whole planes: the sum of their differences from a pivot, the sum of the
+// squares of those, and their number. Each has an entry for each column of `add_columns`.
+struct Columns {
+  const double* pivots;
+  double *sums, *squares, *counts;
+};
 
 // A median compares *keys*: integers in the order of the values.
 constexpr std::int32_t kAbsentKey = INT32_MIN;
@@ -82,8 +123,15 @@ struct Kernels {
   // `width` is a multiple of kColumns.
   void (*apply_lines)(const float* x, Index rows, Index width, const double* slope,
                       const double* offset, float* gradient);
-  void (*add_columns)(const float* x, Index rows, Index width, const double* pivots, double* sums,
-                      double* squares);
+  // `kept` may be null, and then nothing is counted.
+  void (*add_columns)(const float* x, const std::uint8_t* kept, Index rows, Index width,
+                      const Columns&);
+  void (*roll_moments)(const Squares&, const float* x, float* mean, float* variance);
+  // `slopes` and `offsets` are scratch, for framed planes.
+  void (*roll_gradient)(const Squares&, const float* of_mean, const float* of_variance,
+                        double* slopes, double* offsets, const float* x, float* gradient);
+  // Zeroes the elements whose byte is 0, and stays within its arrays.
+  void (*keep)(const std::uint8_t* kept, Index count, float* x);
   void (*medians)(const Medians&);
 };
 

@@ -15,7 +15,6 @@ constexpr Index kSortedCells = 256;
 constexpr Index kPieceElements = 32 << 10;
 // So many windows go to the vector loop at a time.
 constexpr Index kBatch = 1024;
-constexpr Index kWidestLanes = kWidestVectorBytes / sizeof(std::int32_t);
 
 template <class T>
 struct IntegerKeys {
@@ -94,19 +93,20 @@ template <class Keys>
 void median_of(const Call& call, const Piece& piece, const std::vector<Comparison>& comparisons) {
   using T = typename Keys::Stored;
   const T* x = static_cast<const T*>(call.operands[0].data);
-  const auto* mask = call.mask ? static_cast<const std::uint8_t*>(call.mask->data) : nullptr;
   std::int32_t* keys = scratch<std::int32_t>(0, piece.elements());
-  bool any_absent = mask != nullptr;
+  bool any_absent = call.mask.has_value();
   piece.for_each_stretch([=, &any_absent](Index at, Index from, Index count) {
     if (from < 0) {
       any_absent |= from == kAbsent;
       return void(std::fill_n(keys + at, count, from == kZero ? 0 : kAbsentKey));
     }
     for (Index i = 0; i < count; ++i) keys[at + i] = Keys::key(x[from + i]);
-    for (Index i = 0; mask && i < count; ++i) {
-      keys[at + i] = mask[from + i] ? keys[at + i] : kAbsentKey;
-    }
   });
+  if (call.mask) {
+    std::uint8_t* const kept = scratch<std::uint8_t>(2, piece.elements());
+    piece.gather_mask(MaskReader(*call.mask, call.operands[0]), kept);
+    for (Index i = 0, n = piece.elements(); i < n; ++i) keys[i] = kept[i] ? keys[i] : kAbsentKey;
+  }
 
   std::vector<Index> taps;
   for_each_point(piece, false, [&](Index at) { taps.push_back(at); });
@@ -163,7 +163,7 @@ void median(const Call& call, const Threads& threads) {
   const Index cells = call.cells();
   const auto median_of_piece = median_for(x.type);
   const std::vector<Comparison> comparisons = comparisons_for(cells <= kSortedCells ? cells : 1);
-  const Pieces pieces(call, x, kPieceElements, 8.0 * double(cells));
+  const Pieces pieces(call, x, {kPieceElements, 8.0 * double(cells)});
   pieces.forward(threads, [&](const Piece& piece) { median_of_piece(call, piece, comparisons); });
 }
 

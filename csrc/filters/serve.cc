@@ -15,8 +15,7 @@ constexpr Named<Operation> kOperations[] = {{"window_median", Operation::kWindow
 void run(const Call& call, const Threads& threads) {
   check(call);
   if (call.results[0].elements() == 0) return;
-  const bool is_plane =
-      !call.mask && std::all_of(call.axes, call.axes + kRank, std::mem_fn(&Axis::is_whole));
+  const bool is_plane = std::all_of(call.axes, call.axes + kRank, std::mem_fn(&Axis::is_whole));
   switch (call.operation) {
     case Operation::kWindowMedian:
       return median(call, threads);

@@ -65,13 +65,18 @@ struct Axis {
     return kAbsent;
   }
 
+  // The positions that take part like cells.
+  Range real() const { return mode == Mode::kNone ? Range{0, size} : Range{-low, size + high}; }
+  // The positions that a divisor counts, which are all but the overhang if `padded`.
+  Range counted(bool padded) const { return padded ? Range{-low, size + high} : real(); }
+  bool has_copies() const { return mode != Mode::kNone && mode != Mode::kZeros; }
   Index span() const { return dilation * (kernel - 1) + 1; }
   bool is_identity() const { return size == out && kernel == 1 && stride == 1 && low == 0; }
   bool is_whole() const { return !bins && out == 1 && kernel == size && dilation == 1 && low == 0; }
 
-  // Whether every tap of every window lies on a cell, or else on padding if `padded`.
-  bool counts_every_tap(bool padded) const {
-    return !bins && (padded || low == 0) && extent(out - 1).end <= size + (padded ? high : 0);
+  // Whether every tap of every window lies within `within`.
+  bool keeps_within(Range within) const {
+    return !bins && -low >= within.begin && extent(out - 1).end <= within.end;
   }
 
   // From the first tap of window `i` to just past its last, padding included.

@@ -5,7 +5,7 @@
 namespace jaxpool {
 namespace {
 
-thread_local std::array<Buffer, 8> buffers;
+thread_local std::array<Buffer, 9> buffers;
 
 }  // namespace
 

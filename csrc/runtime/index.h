@@ -30,6 +30,7 @@ struct Range {
   Index end = 0;
 
   Index size() const { return end - begin; }
+  bool holds(Index position) const { return begin <= position && position < end; }
   bool operator==(Range other) const { return begin == other.begin && end == other.end; }
 };
 

@@ -22,12 +22,18 @@ void add(float* __restrict to, const float* __restrict from, Index count) {
 
 }  // namespace
 
-Pieces::Pieces(const Windowed& call, const Array& cells, Index elements, double work,
-               bool with_overhang, bool mixes_items)
+void Piece::gather_mask(const MaskReader& mask, std::uint8_t* dense) const {
+  for_each_stretch([&](Index at, Index from, Index count) {
+    if (from < 0) return void(std::memset(dense + at, from == kZero, count));
+    mask.copy(from, count, dense + at);
+  });
+}
+
+Pieces::Pieces(const Windowed& call, const Array& array, PieceSize size, bool with_overhang)
     : axes_(call.axes),
       with_overhang_(with_overhang),
-      items_(cells.shape.front()),
-      channels_(cells.shape.back()) {
+      items_(array.shape.front()),
+      channels_(array.shape.back()) {
   double dense = double(channels_);
   for (const Axis& axis : call.axes) {
     require_sound(axis);
@@ -37,13 +43,12 @@ Pieces::Pieces(const Windowed& call, const Array& cells, Index elements, double 
   if (items_ == 0 || channels_ == 0) return;
   while (banded_ < kWidth && axes_[banded_].out == 1) ++banded_;
   const Axis& axis = axes_[banded_];
-  useful_threads_ = useful_threads(double(items_) * dense * work);
+  useful_threads_ = useful_threads(double(items_) * dense * size.work);
 
-  if (mixes_items) group_size_ = std::clamp<Index>(elements / Index(dense), 1, items_);
-  const Index rows = elements / (Index(dense) / reach(axis, axis.out));
-  // Neighbouring bands both copy what their windows share, so a band is at least a window long.
-  const Index windows =
-      std::max<Index>((rows - axis.span()) / axis.stride + 1, ceil_div(axis.span(), axis.stride));
+  group_size_ = std::clamp<Index>(size.elements / Index(dense), 1, items_);
+  const Index rows = size.elements / (Index(dense) / reach(axis, axis.out));
+  const Index windows = std::max<Index>((rows - axis.span()) / axis.stride + 1,
+                                        ceil_div(size.spans * axis.span(), axis.stride));
   band_size_ = ceil_div(axis.out, ceil_div(axis.out, windows));
   groups_ = ceil_div(items_, group_size_);
   bands_ = ceil_div(axis.out, band_size_);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/buffer.h"
+#include "runtime/mask.h"
 #include "runtime/windowed.h"
 
 namespace jaxpool {
@@ -102,16 +103,24 @@ struct Piece {
       }
     });
   }
+
+  // The same for a mask, in which a zero of the padding is kept, and an absent cell is not.
+  void gather_mask(const MaskReader& mask, std::uint8_t* dense) const;
+};
+
+struct PieceSize {
+  Index elements;  // Of the dense array, roughly.
+  double work;     // The time for one element, as a number of bytes that take as long to move.
+  // Neighbouring bands both copy what their windows share, so a band is at least this many windows'
+  // spans long.
+  Index spans = 1;
 };
 
 class Pieces {
  public:
-  // `cells` is the array with an element for each cell. A piece's dense array has about `elements`
-  // elements. It has the overhang of ceil mode, as absent cells, only if `with_overhang`. `work` is
-  // the time for one element, as a number of bytes that take as long to move. A piece has one item
-  // at most unless `mixes_items`.
-  Pieces(const Windowed& call, const Array& cells, Index elements, double work,
-         bool with_overhang = true, bool mixes_items = true);
+  // `array` is any array of the call, and gives its items and channels. A piece's dense array has
+  // the overhang of ceil mode, as absent cells, only if `with_overhang`.
+  Pieces(const Windowed& call, const Array& array, PieceSize size, bool with_overhang = true);
 
   // Runs `task` on every piece.
   void forward(const Threads& threads, const std::function<void(const Piece&)>& task) const;

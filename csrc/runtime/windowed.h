@@ -16,6 +16,13 @@ struct Windowed {
   // have fewer items than the batch, and each of them then serves equally many neighbouring items.
   std::optional<Array> mask;
 
+  bool has_mode(Mode mode) const {
+    return axes[0].mode == mode || axes[1].mode == mode || axes[2].mode == mode;
+  }
+  bool has_modes() const {
+    return std::any_of(axes, axes + kRank,
+                       [](const Axis& axis) { return axis.mode != Mode::kNone; });
+  }
   Index cells() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
 };
 

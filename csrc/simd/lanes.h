@@ -99,6 +99,30 @@ struct EvenLanes {
   static constexpr int from(int lane) { return 2 * lane; }
 };
 
+struct OddLanes {
+  static constexpr int from(int lane) { return 2 * lane + 1; }
+};
+
+// The even or the odd elements of two vectors' length, in the order of lanes that is the cheapest.
+JAXPOOL_INLINE Floats load_alternate(const float* from, bool odd) {
+  const Floats low = read<Floats>(from), high = read<Floats>(from + kLanes);
+#if defined(JAXPOOL_AVX2)
+  return odd ? _mm256_shuffle_ps(low, high, _MM_SHUFFLE(3, 1, 3, 1))
+             : _mm256_shuffle_ps(low, high, _MM_SHUFFLE(2, 0, 2, 0));
+#else
+  return odd ? shuffle<OddLanes>(low, high) : shuffle<EvenLanes>(low, high);
+#endif
+}
+
+// Takes lanes from their plain order into that of `load_alternate`, or back.
+JAXPOOL_INLINE Floats alternate_order(Floats value) {
+#if defined(JAXPOOL_AVX2)
+  return Floats(_mm256_permute4x64_pd(__m256d(value), _MM_SHUFFLE(3, 1, 2, 0)));
+#else
+  return value;
+#endif
+}
+
 // Loads every kStride-th element of 8 or 32 bits. It reads kStride whole vectors.
 template <int kStride, class E>
 JAXPOOL_INLINE Vector<E> load_every(const E* from) {

@@ -9,7 +9,9 @@
 #include <type_traits>
 #include <utility>
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(JAXPOOL_AVX2) && !defined(JAXPOOL_AVX512)
+#include <emmintrin.h>
+#elif defined(__x86_64__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -21,9 +23,10 @@
 
 // Small arrays of vectors stay in registers only if everything that indexes them is unrolled.
 #if defined(__OPTIMIZE__)
-#define JAXPOOL_INLINE inline __attribute__((always_inline))
+#define JAXPOOL_LAMBDA __attribute__((always_inline))
 #else
-#define JAXPOOL_INLINE inline
+#define JAXPOOL_LAMBDA
 #endif
+#define JAXPOOL_INLINE inline JAXPOOL_LAMBDA
 #define JAXPOOL_NOINLINE __attribute__((noinline))
 #define JAXPOOL_UNROLL _Pragma("GCC unroll 16")

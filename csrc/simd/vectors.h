@@ -13,6 +13,13 @@ constexpr int kVectorBytes = 16;
 #endif
 static_assert(kVectorBytes <= kWidestVectorBytes);
 
+// Few x86 processors lack AVX2, so their baseline has no loops that only add speed.
+#if defined(__x86_64__) && !defined(JAXPOOL_TARGET)
+constexpr bool kIsRareSet = true;
+#else
+constexpr bool kIsRareSet = false;
+#endif
+
 // AVX-512 can load or store part of a vector in one instruction. AddressSanitizer does not see
 // those, so under it the portable code runs, which touches the same bytes.
 #if defined(JAXPOOL_AVX512) && !defined(__SANITIZE_ADDRESS__)
@@ -75,6 +82,13 @@ JAXPOOL_INLINE void prefetch(const void* base, Index first, Index bytes) {
   for (Index line = 0; line < bytes; line += kLineBytes) {
     __builtin_prefetch(reinterpret_cast<const void*>(start + line));
   }
+}
+
+// The same for one line, which is fetched only into the second-level cache.
+JAXPOOL_INLINE void prefetch_far(const void* base, Index byte) {
+  constexpr int kLocality = 2;
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + byte),
+                     0, kLocality);
 }
 
 // `b` where they are equal, or where either is NaN.
@@ -309,6 +323,14 @@ JAXPOOL_INLINE void store_all(T* to, V value) {
   }
 }
 
+template <class T, class V>
+JAXPOOL_NOINLINE void store_first(T* to, V value, Index count) {
+  constexpr Index kAll = sizeof(V) / sizeof(value[0]);
+  T staged[kAll];
+  store_all(staged, value);
+  copy_short<kAll / 2>(to, staged, count);
+}
+
 // The same for the first `count` lanes, of which there must be at least one.
 template <class T, class V>
 JAXPOOL_INLINE void store(T* to, V value, Index count) {
@@ -330,10 +352,20 @@ JAXPOOL_INLINE void store(T* to, V value, Index count) {
     return store_all(to, value);
   }
 #endif
-  T staged[kAll];
-  store_all(count < kAll ? staged : to, value);
-  if (__builtin_expect(count < kAll, 0)) copy_short<kAll / 2>(to, staged, count);
+  if (__builtin_expect(count < kAll, 0)) return store_first(to, value, count);
+  store_all(to, value);
 }
+
+// `store` without a branch, for at least kShortestStore floats.
+#if defined(JAXPOOL_MASKED_ACCESS)
+constexpr Index kShortestStore = 1;
+JAXPOOL_INLINE void store_short(float* to, Floats value, Index count) {
+  _mm512_mask_storeu_ps(to, __mmask16(_bzhi_u32(~0u, count)), value);
+}
+#else
+constexpr Index kShortestStore = kLanes;
+JAXPOOL_INLINE void store_short(float* to, Floats value, Index) { write(to, value); }
+#endif
 
 // Lane `i` of the result is lane `Pattern::from(i)` of `a` and `b` laid end to end.
 template <class Pattern, class V, int... kLane>

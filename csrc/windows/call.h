@@ -52,6 +52,10 @@ struct Call : Windowed {
            operation == Operation::kPlace;
   }
 
+  bool selects() const {
+    return operation == Operation::kWindowMax || operation == Operation::kWindowArgmax;
+  }
+
   // The mask that has the shape of the operand, and the one that has the shape of the result.
   // Each is null if there is none.
   const Array* operand_mask() const { return mask && !backward() ? &*mask : nullptr; }
@@ -76,7 +80,11 @@ void check(const Call& call);
 // Checks and runs `call`. It throws std::bad_alloc if there is no memory for scratch.
 void run(const Call& call, const Threads& threads);
 
-// In padded.cc: runs a checked call that has a padding mode.
+// Runs a call that needs no check, and is not empty. A sum may give another kind of float than it
+// takes.
+void run_unchecked(const Call& call, const Threads& threads);
+
+// In padded.cc: the same, by writing out the padding for one piece after another.
 void run_on_padded_pieces(const Call& call, const Threads& threads);
 
 }  // namespace jaxpool::windows

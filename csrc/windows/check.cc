@@ -82,8 +82,12 @@ void check(const Call& call) {
     const Axis& axis = call.axes[a];
     require(plain.shape[a + 1] == axis.size && pooled.shape[a + 1] == axis.out,
             "the arrays do not have the sizes that the windows describe");
-    require(axis.mode == Mode::kNone || expected.takes_mask || is(Operation::kPut),
-            "the operation takes no padding mode");
+    if (!call.has_modes()) continue;
+    require(expected.takes_mask || is(Operation::kPut), "the operation takes no padding mode");
+    require(axis.mode != Mode::kNone || axis.low + axis.high == 0,
+            "all padding must have a mode, or none");
+    require(!axis.bins && axis.extent(axis.out - 1).begin < axis.size + axis.high,
+            "with a padding mode, windows must slide within the padding");
   }
 
   require(call.divisor.kind != Divisor::kFixed || call.divisor.value != 0, "the divisor is 0");

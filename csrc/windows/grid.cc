@@ -12,9 +12,10 @@ Part part_of(const Plan& plan, const Box& box, bool of_result) {
   part.origin = box.channels.begin;
   Index stride = plan.channels;
   for (int a = kRank - 1; a >= 0; --a) {
-    const Range range = of_result ? box.targets[a] : box.sources[a];
+    const Positions& range = of_result ? box.targets[a] : box.sources[a];
     part.grid.size[a] = range.size();
     part.grid.stride[a] = stride;
+    part.grid.skipped[a] = {range.gap.begin - range.begin, range.gap.end - range.begin};
     part.origin += range.begin * stride;
     stride *= of_result ? plan.mappings[a].targets() : plan.mappings[a].sources();
   }
@@ -25,8 +26,57 @@ Part part_of(const Plan& plan, const Box& box, bool of_result) {
   return part;
 }
 
-bool same_taps(const Job& a, const Job& b) {
-  return a.rows == b.rows && a.count == b.count && a.code == b.code;
+bool same_offsets(const Job& a, const Job& b) {
+  return a.rows == b.rows && a.count == b.count && a.row_list == b.row_list &&
+         a.tap_list == b.tap_list;
+}
+
+bool same_taps(const Job& a, const Job& b) { return a.code == b.code && same_offsets(a, b); }
+
+// Lists the taps of target `i` if some of them are on copies. Returns the source of the first.
+Index list_with_copies(const Grid& source, int a, const Line& line, Index i,
+                       std::vector<Tap>& list) {
+  const auto add = [&](Index cell, std::uint32_t code) {
+    list.push_back({source.offset_along(a, cell), code});
+  };
+  const Taps own = line.taps[i];
+  for (const Link& link : line.copies[i].before)
+    add(link.source, std::uint32_t(link.tap) * line.tap_code);
+  for (std::uint32_t j = 0; j < std::uint32_t(own.count); ++j) {
+    add(own.first + j * line.step, own.skipped * line.tap_code + j * line.step_code);
+  }
+  for (const Link& link : line.copies[i].after)
+    add(link.source, std::uint32_t(link.tap) * line.tap_code);
+  const Index first = list[0].offset;
+  for (Tap& tap : list) tap.offset -= first;
+  return first;
+}
+
+// Jobs with the same offsets share them.
+void tabulate_taps(Stage& stage) {
+  constexpr std::size_t kMostSearched = 64;
+  const Steps& steps = stage.steps;
+  std::vector<const Job*> known;
+  for (Job& job : stage.jobs) {
+    const auto last = known.rbegin() + std::min(known.size(), kMostSearched);
+    const auto same = std::find_if(known.rbegin(), last,
+                                   [&](const Job* other) { return same_offsets(*other, job); });
+    if (same != last) {
+      job.first_tap = (*same)->first_tap;
+      continue;
+    }
+    known.push_back(&job);
+    job.first_tap = std::int32_t(stage.taps.size());
+    for (std::uint32_t r = 0; r < std::uint32_t(job.rows); ++r) {
+      const Tap row =
+          job.row_list < 0 ? Tap{r * steps.row, r * steps.row_code} : stage.lists[job.row_list][r];
+      for (std::uint32_t t = 0; t < std::uint32_t(job.count); ++t) {
+        const Tap tap = job.tap_list < 0 ? Tap{t * steps.tap, t * steps.tap_code}
+                                         : stage.lists[job.tap_list][t];
+        stage.taps.push_back({row.offset + tap.offset, row.code + tap.code});
+      }
+    }
+  }
 }
 
 void add_or_join(const Job& job, bool may_join, std::vector<Job>& jobs) {
@@ -48,6 +98,7 @@ void add_or_join(const Job& job, bool may_join, std::vector<Job>& jobs) {
 Grid Grid::dense() const {
   Grid grid = *this;
   grid.keeps_pixels_apart = false;
+  std::fill_n(grid.skipped, kRank, Range{});
   grid.item_stride = channels;
   for (int a = kRank - 1; a >= 0; --a) {
     grid.stride[a] = grid.item_stride;
@@ -63,6 +114,7 @@ Index Grid::extent() const {
 }
 
 Index Grid::row_pitch() const {
+  if (skips()) return 0;
   const Index sizes[] = {size[kHeight], size[kDepth], items};
   const Index strides[] = {stride[kHeight], stride[kDepth], item_stride};
   Index pitch = 0, rows = 1;
@@ -84,6 +136,7 @@ void list_jobs(const Grid& source, const Grid& target, const Grid& dense,
   Index size[kRank] = {target.size[0], target.size[1], target.size[2]};
   for (int a = kRank - 1; a >= 0 && !lines[a].taps && !source.keeps_pixels_apart; --a) {
     if (size[a] > 1 && (source.stride[a] != run || target.stride[a] != run)) break;
+    if (source.skipped[a].size() > 0) break;
     run *= std::exchange(size[a], 1);
   }
 
@@ -97,13 +150,36 @@ void list_jobs(const Grid& source, const Grid& target, const Grid& dense,
     stage.steps.row_code = lines[inner - 1].step_code;
   }
 
+  // What each target along an axis adds to a job.
+  struct Share {
+    Index source;
+    std::int32_t count, list;
+    std::uint32_t code;
+  };
+  std::vector<Share> shares[kRank];
+  for (int a = 0; a < kRank; ++a) {
+    const Line& line = lines[a];
+    for (Index i = 0; i < size[a]; ++i) {
+      if (line.copies && !line.copies[i].empty()) {
+        std::vector<Tap>& list = stage.lists.emplace_back();
+        const Index first = list_with_copies(source, a, line, i, list);
+        shares[a].push_back(
+            {first, std::int32_t(list.size()), std::int32_t(stage.lists.size() - 1), 0});
+      } else {
+        const Taps taps = line.taps ? line.taps[i] : Taps{i, 1, 0};
+        shares[a].push_back(
+            {source.offset_along(a, taps.first), taps.count, -1, taps.skipped * line.tap_code});
+      }
+    }
+  }
   const auto along = [&](int a, Index i, Job job) {
-    const Taps taps = lines[a].taps ? lines[a].taps[i] : Taps{i, 1, 0};
-    job.source += taps.first * source.stride[a];
+    const Share share = shares[a][i];
+    job.source += share.source;
     job.target += i * target.stride[a];
     job.dense += i * dense.stride[a];
-    job.code += std::uint32_t(taps.skipped) * lines[a].tap_code;
-    (a == inner ? job.count : job.rows) *= taps.count;
+    job.code += share.code;
+    (a == inner ? job.count : job.rows) *= share.count;
+    if (share.list >= 0) (a == inner ? job.tap_list : job.row_list) = share.list;
     return job;
   };
 
@@ -131,7 +207,7 @@ void list_jobs(const Grid& source, const Grid& target, const Grid& dense,
   }
 }
 
-void cut_into_strips(std::vector<Job>& jobs, Index lanes) {
+void cut_into_strips(Stage& stage, Index lanes) {
   // Strips are kept short, so that prefetching can be spread evenly over them.
   constexpr Index kMostRepeats = 32;
   constexpr std::size_t kOpenStrips = 16;
@@ -169,7 +245,7 @@ void cut_into_strips(std::vector<Job>& jobs, Index lanes) {
     starts.push_back(start);
   };
 
-  for (const Job& job : jobs) {
+  for (const Job& job : stage.jobs) {
     Index start = 0;
     // A long run is a strip of its own, which reads memory in order. The blocks of a short one join
     // those of other jobs, which costs less for each.
@@ -197,7 +273,8 @@ void cut_into_strips(std::vector<Job>& jobs, Index lanes) {
       start += run;
     }
   }
-  jobs = std::move(strips);
+  stage.jobs = std::move(strips);
+  tabulate_taps(stage);
 }
 
 void list_copies(const Grid& source, const Grid& target, Stage& stage) {

@@ -13,6 +13,9 @@ struct Grid {
   Index item_stride = 0;
   Index stride[kRank] = {};
   bool keeps_pixels_apart = false;  // Whether no run that is read here may span two pixels.
+  // Along each axis, the positions that the box leaves out, counted from its start. The width has
+  // none.
+  Range skipped[kRank] = {};
 
   // The same box with no gaps in it.
   Grid dense() const;
@@ -25,8 +28,12 @@ struct Grid {
   // The distance between neighbouring rows if that is the same for all, and otherwise 0.
   Index row_pitch() const;
 
+  bool skips() const { return skipped[kDepth].size() + skipped[kHeight].size() > 0; }
+  Index offset_along(int a, Index i) const {
+    return (i + (i >= skipped[a].begin ? skipped[a].size() : 0)) * stride[a];
+  }
   Index offset(Index item, Index d, Index h) const {
-    return item * item_stride + d * stride[kDepth] + h * stride[kHeight];
+    return item * item_stride + offset_along(kDepth, d) + offset_along(kHeight, h);
   }
 
   // Calls `visit(item, d, h)` for each row in order.
@@ -52,9 +59,10 @@ Part result_part(const Plan& plan, const Box& box);
 // The taps of each target along one axis of a tile. Without `taps`, the axis is left as it is.
 struct Line {
   const Taps* taps = nullptr;
-  Index step = 1;               // From one source of a target to the next, in cells.
-  std::uint32_t tap_code = 0;   // What one tap along this axis adds to a winner.
-  std::uint32_t step_code = 0;  // What one `step` adds to it.
+  Index step = 1;                  // From one source of a target to the next, in cells.
+  std::uint32_t tap_code = 0;      // What one tap along this axis adds to a winner.
+  std::uint32_t step_code = 0;     // What one `step` adds to it.
+  const Copies* copies = nullptr;  // For each target, if the padding copies cells.
 };
 
 // Fills in the jobs and steps of a stage of Method::kDirect. At most two neighbouring axes may have
@@ -63,8 +71,8 @@ struct Line {
 void list_jobs(const Grid& source, const Grid& target, const Grid& dense,
                const Line (&lines)[kRank], Stage& stage);
 
-// Turns jobs into strips, for vectors of `lanes` elements.
-void cut_into_strips(std::vector<Job>& jobs, Index lanes);
+// Turns the jobs of a stage into strips, for vectors of `lanes` elements, and tabulates their taps.
+void cut_into_strips(Stage& stage, Index lanes);
 
 // Fills in the jobs of a copy.
 void list_copies(const Grid& source, const Grid& target, Stage& stage);

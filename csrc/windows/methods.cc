@@ -25,7 +25,7 @@ void note_methods(const Plan& plan) {
 
 const char* jaxpool_last_methods() {
   using namespace jaxpool::windows;
-  constexpr const char* kNames[] = {"direct", "scan", "shuffled", "stretches", "scatter"};
+  constexpr const char* kNames[] = {"direct", "scan", "shuffled", "rolled", "stretches", "scatter"};
   thread_local std::string methods;
   methods.clear();
   for (unsigned bytes = latest; bytes != 0; bytes >>= 8) {

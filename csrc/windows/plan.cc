@@ -2,12 +2,10 @@
 
 #include <functional>
 
+#include "windows/rolls.h"
+
 namespace jaxpool::windows {
 namespace {
-
-// Pixels of fewer channels than this leave too much of a vector empty, so they are pooled with the
-// vectors along the width.
-constexpr Index kManyChannels = 12;
 
 // Each tap takes a shuffle for every two vectors of sources. The other way is to transpose all
 // sources and targets, which costs about as much as the right-hand side.
@@ -63,7 +61,7 @@ Divisor simplified_divisor(const Call& call) {
   if (call.divisor.kind == Divisor::kFixed || call.divisor.follows_mask()) return call.divisor;
   const bool padded = call.divisor.kind == Divisor::kPadded;
   for (const Axis& axis : call.axes) {
-    if (!axis.counts_every_tap(padded)) return call.divisor;
+    if (!axis.keeps_within(axis.counted(padded))) return call.divisor;
   }
   return {Divisor::kFixed, call.cells()};
 }
@@ -142,12 +140,14 @@ void choose_passes(Plan& plan) {
     plan.mappings[kWidth].axis = flat;
   }
 
-  const bool fuses = should_fuse(plan);
+  const bool rolls = should_roll(plan), fuses = rolls || should_fuse(plan);
   for (int axis = 0; axis < (fuses ? kHeight : kRank); ++axis) {
     if (plan.mappings[axis].axis.is_identity()) continue;
     plan.passes[plan.pass_count++] = pass_along(plan, axis);
   }
-  if (fuses) plan.passes[plan.pass_count++] = {Method::kDirect, 1u << kHeight | 1u << kWidth};
+  if (fuses)
+    plan.passes[plan.pass_count++] = {rolls ? Method::kRolled : Method::kDirect,
+                                      1u << kHeight | 1u << kWidth};
 
   // Starting with the outermost axis streams through the operand, and leaves the fewest rows for
   // the costly pass along the width. Spreading a sum is that in reverse. Winners are found from the
@@ -162,6 +162,30 @@ void choose_passes(Plan& plan) {
   }
   // Windows of one cell still need a pass, which copies.
   if (plan.pass_count == 0) plan.passes[plan.pass_count++] = {};
+}
+
+// Whether the passes can serve the padding mode of an axis from their tables.
+bool serves_mode(const Plan& plan, int a) {
+  // The taps of a target on a border are listed one by one, and are added in one running sum.
+  constexpr Index kMostTaps = 16, kLongestSpan = 32;
+  // A tile that joins both ends of the width holds whole rows.
+  constexpr Index kLongestCircularRow = 64 << 10;
+  const Axis& axis = plan.call.axes[a];
+  if (axis.mode == Mode::kZeros && plan.call.selects()) {
+    // The numbers of taps are tabulated as floats.
+    return plan.reduction != Reduction::kByteMax && plan.call.cells() < 1 << 24;
+  }
+  if (!axis.has_copies()) return true;
+  for (int p = 0; p < plan.pass_count; ++p) {
+    const Method method = plan.passes[p].method;
+    if (plan.passes[p].pools(a) && (method == Method::kScan || method == Method::kScatter))
+      return false;
+  }
+  if (a == kWidth && axis.mode == Mode::kCircular &&
+      axis.size * plan.channels > kLongestCircularRow)
+    return false;
+  return axis.kernel <= kMostTaps && axis.span() <= kLongestSpan &&
+         std::max(axis.low, axis.high) <= std::min(axis.size, axis.span());
 }
 
 }  // namespace
@@ -183,7 +207,9 @@ Plan::Plan(const Call& call)
   masks_pixels = mask && mask->shape.back() == 1 && channels >= 2 * kStrands && channels < 1 << 20;
   divides_first = should_divide_first(*this);
   choose_passes(*this);
-  choose_tiles(*this);
+  needs_padding =
+      !(serves_mode(*this, kDepth) && serves_mode(*this, kHeight) && serves_mode(*this, kWidth));
+  if (!needs_padding) choose_tiles(*this);
 }
 
 }  // namespace jaxpool::windows

@@ -8,14 +8,20 @@
 #pragma once
 
 #include "windows/call.h"
+#include "windows/copies.h"
 #include "windows/stage.h"
 
 namespace jaxpool::windows {
+
+// Pixels of fewer channels than this leave too much of a vector empty, so they are pooled with the
+// vectors along the width.
+constexpr Index kManyChannels = 12;
 
 enum class Method {
   kDirect,     // Visits every tap, with the vectors along the axes that follow the pooled ones.
   kScan,       // The same for long windows that overlap, at a cost that does not grow with them.
   kShuffled,   // For few channels: the vectors lie along the width, and their lanes are shuffled.
+  kRolled,     // For small square windows: it keeps the latest lines of a window in registers.
   kStretches,  // For one channel, and one window that is the whole width.
   kScatter,    // Moves single elements to or from the places that winners or indices name.
 };
@@ -32,8 +38,8 @@ struct Pass {
 // The part of the result that a tile writes, and the part of the operand that it reads.
 struct Box {
   Range batch;
-  Range sources[kRank];
-  Range targets[kRank];
+  Positions sources[kRank];
+  Positions targets[kRank];
   Range channels;
 };
 
@@ -49,6 +55,10 @@ struct Plan {
 
   Box box(Index tile) const;
   bool scatters() const { return passes[0].method == Method::kScatter; }
+  bool uses(Method method) const {
+    return std::any_of(passes, passes + pass_count,
+                       [=](const Pass& pass) { return pass.method == method; });
+  }
   bool has_codes() const {
     return reduction == Reduction::kArgmax || reduction == Reduction::kRoute;
   }
@@ -77,6 +87,10 @@ struct Plan {
 
   Pass passes[kRank];
   int pass_count = 0;
+
+  // Whether the passes cannot serve the padding modes, so that the padding has to be written out.
+  // The fields below are then not set.
+  bool needs_padding;
 
   TileSize tile_size;
   Index tile_count;

@@ -42,7 +42,7 @@ Part fresh_sources(const Plan& plan, const Box& box) {
   const int axis = cuts_depth ? kDepth : kHeight;
   const Mapping& mapping = plan.mappings[axis];
   const Index targets = plan.tile_size.targets[axis];
-  if (targets == mapping.targets()) return part;
+  if (targets == mapping.targets() || part.grid.skips()) return part;
   const Index size =
       std::min(part.grid.size[axis], ceil_div(targets * mapping.sources(), mapping.targets()));
   part.origin = (part.grid.size[axis] - size) * part.grid.stride[axis];
@@ -60,6 +60,7 @@ struct Host {
 std::vector<Host> find_hosts(Program& program, const Kernels& kernels, Index lanes) {
   std::vector<Host> hosts;
   for (Stage& stage : program.stages) {
+    if (!stage.rolls.steps.empty()) continue;
     for (std::size_t j = 0; j < stage.jobs.size(); ++j) {
       Job& job = stage.jobs[j];
       const Index vectors = ceil_div(job.run, lanes);
@@ -104,8 +105,11 @@ void schedule_prefetches(const Plan& plan, const Box& box, const Kernels& kernel
   const bool is_lone = program.stages.size() == 1 && plan.passes[0].method == Method::kDirect;
   const bool needs_all = !is_lone || result.elements() >= 2 * fresh.grid.elements();
   if (!needs_all && fresh.array_elements * bytes_of(call.operands[0].type) <= kCachedBytes) return;
-  add(fresh.grid, fresh.origin, call.operands[0], kOperandStream);
-  if (needs_all) add(result, 0, call.results[0], kResultStream);
+  // A rolled stage prefetches for itself.
+  if (program.stages.front().rolls.steps.empty())
+    add(fresh.grid, fresh.origin, call.operands[0], kOperandStream);
+  if (needs_all && program.stages.back().rolls.steps.empty())
+    add(result, 0, call.results[0], kResultStream);
   if (call.operation == Operation::kPut)
     add(fresh.grid, fresh.origin, call.operands[1], kWinnerStream);
   if (call.operation == Operation::kWindowArgmax) add(result, 0, call.results[1], kWinnerStream);

@@ -3,6 +3,7 @@
 #include <new>
 #include <utility>
 
+#include "windows/rolls.h"
 #include "windows/shuffles.h"
 
 namespace jaxpool::windows {
@@ -40,11 +41,17 @@ class Writer {
       if (!mapping.axis.is_identity()) {
         for (Index i = box.targets[a].begin; i < box.targets[a].end; ++i) {
           taps_[a].push_back(mapping.taps(i));
-          taps_[a].back().first -= box.sources[a].begin;
+          taps_[a].back().first = box.sources[a].index_of(taps_[a].back().first);
+          if (!mapping.axis.has_copies()) continue;
+          Copies& copies = copies_[a].emplace_back(copies_of(mapping, i));
+          for (auto* links : {&copies.before, &copies.after}) {
+            for (Link& link : *links) link.source = box.sources[a].index_of(link.source);
+          }
         }
       }
       lines_[a] = {taps_[a].data(), mapping.step(), std::uint32_t(tap_code),
-                   std::uint32_t(tap_code * mapping.tap_step())};
+                   std::uint32_t(tap_code * mapping.tap_step()),
+                   copies_[a].empty() ? nullptr : copies_[a].data()};
       tap_code *= mapping.axis.kernel;
     }
     for (int p = 0; p < plan.pass_count; ++p) scans_ |= plan.passes[p].method == Method::kScan;
@@ -87,6 +94,8 @@ class Writer {
         return add_scan(shape, __builtin_ctz(pass.axes), is_last);
       case Method::kShuffled:
         return add_shuffled(shape, is_last);
+      case Method::kRolled:
+        return add_rolled(shape, is_last);
       case Method::kStretches:
         return add_stretches(shape, is_last);
       case Method::kScatter:
@@ -132,7 +141,7 @@ class Writer {
   }
 
   void cut(Stage& stage) const {
-    cut_into_strips(stage.jobs, lanes_);
+    cut_into_strips(stage, lanes_);
     // A run that is shorter than a vector is still read as a whole one.
     const auto is_short = [&](const Job& job) { return job.run < lanes_; };
     stage.overreach = std::any_of(stage.jobs.begin(), stage.jobs.end(), is_short) ? lanes_ : 0;
@@ -155,7 +164,7 @@ class Writer {
     const auto is_long = [](const Job& job) { return job.count > kMostTaps; };
     const bool has_one_axis =
         std::count_if(lines, lines + kRank, [](Line line) { return line.taps; }) == 1;
-    if (has_one_axis && plan_.reduction != Reduction::kRoute) {
+    if (has_one_axis && stage.lists.empty() && plan_.reduction != Reduction::kRoute) {
       while (std::any_of(stage.jobs.begin(), stage.jobs.end(), is_long)) add_groups(stage);
     }
     cut(stage);
@@ -250,6 +259,15 @@ class Writer {
     add(std::move(stage), target, finishes);
   }
 
+  void add_rolled(const Grid& shape, bool finishes) {
+    const Grid target = target_for(shape, finishes);
+    const Axis& axis = plan_.mappings[kWidth].axis;
+    Stage stage;
+    stage.kernel = kernels_.rolled(plan_.reduction, axis.kernel, axis.stride);
+    write_rolls(plan_, box_, grid_, target, lanes_, stage);
+    add(std::move(stage), target, finishes);
+  }
+
   void add_stretches(const Grid& shape, bool finishes) {
     const Grid target = target_for(shape, finishes);
     Stage stage;
@@ -304,6 +322,7 @@ class Writer {
   const Grid result_;
   bool scans_ = false;
   std::vector<Taps> taps_[kRank];
+  std::vector<Copies> copies_[kRank];
   Line lines_[kRank];
 
   // What the next stage reads.
@@ -317,8 +336,8 @@ TileShape::TileShape(const Plan& plan, const Box& box)
     : items(box.batch.size()), channels(box.channels.size()) {
   for (int a = 0; a < kRank; ++a) {
     const Mapping& mapping = plan.mappings[a];
-    const Range windows = mapping.backward ? box.sources[a] : box.targets[a];
-    const Range cells = mapping.backward ? box.targets[a] : box.sources[a];
+    const Positions& windows = mapping.backward ? box.sources[a] : box.targets[a];
+    const Positions& cells = mapping.backward ? box.targets[a] : box.sources[a];
     if (mapping.axis.bins) {
       axes[a] = {windows.size(), cells.size(), windows.begin, cells.begin, 0};
     } else {
@@ -332,11 +351,14 @@ TileShape::TileShape(const Plan& plan, const Box& box)
 }
 
 std::size_t Program::bytes() const {
-  std::size_t total =
-      sizeof(Program) + (divisors.values.size() + real_counts.values.size()) * sizeof(float);
+  std::size_t total = sizeof(Program) + (divisors.values.size() + zero_taps.values.size() +
+                                         real_counts.values.size()) *
+                                            sizeof(float);
   for (const Stage& stage : stages) {
-    total +=
-        sizeof(Stage) + stage.jobs.capacity() * sizeof(Job) + stage.scan.taps.size() * sizeof(Taps);
+    total += sizeof(Stage) + stage.jobs.capacity() * sizeof(Job) +
+             stage.scan.taps.size() * sizeof(Taps) + stage.taps.capacity() * sizeof(Tap) +
+             stage.rolls.lines.capacity() * sizeof(Rolls::Line) +
+             stage.rolls.steps.capacity() * sizeof(Rolls::Step);
     if (stage.shuffles.use_count() == 1)
       total += 2 * stage.shuffles->vectors.size() * sizeof(float) +
                stage.shuffles->columns.size() * sizeof(Shuffles::Column);
@@ -349,6 +371,8 @@ Program::Program(const Plan& plan, const Box& box, const Kernels& kernels,
     : shape(plan, box) {
   Writer(plan, box, kernels, others, *this).write();
   tabulate_divisors(plan, box, *this);
+  if (plan.call.selects() && plan.call.has_mode(Mode::kZeros))
+    zero_taps = tabulate_zero_taps(plan, box, table_margin);
   schedule_prefetches(plan, box, kernels, *this);
 }
 

@@ -48,6 +48,7 @@ struct Program {
   Index table_margin = kWidestVectorBytes;
 
   // As in `Finish` and `Quantization`.
+  OwnedTable zero_taps;
   OwnedTable divisors;
   OwnedTable real_counts;
   float reciprocal = 1;
@@ -55,8 +56,10 @@ struct Program {
   Index wide_divisor = 0;
 };
 
-// In divisors.cc: sets the last five fields of a program.
+// In tables.cc. The first sets the last five fields of a program, and the second gives
+// `Finish::zero_taps`.
 void tabulate_divisors(const Plan& plan, const Box& box, Program& program);
+OwnedTable tabulate_zero_taps(const Plan& plan, const Box& box, Index margin);
 
 // In prefetches.cc: shares out among the jobs of a program the fetching of the next tile.
 void schedule_prefetches(const Plan& plan, const Box& box, const Kernels& kernels,

@@ -9,8 +9,7 @@ namespace {
 
 thread_local Workspace workspace;
 
-void run_tiles(const Call& call, const Threads& threads) {
-  const Plan plan(call);
+void run_tiles(const Plan& plan, const Threads& threads) {
   note_methods(plan);
   const Kernels& kernels = chosen_kernels();
   const auto run_tile = plan.scatters() ? scatter_tile : pool_tile;
@@ -26,8 +25,9 @@ void make_divisors(const Call& call, Array& counts) {
     const Axis& axis = call.axes[a];
     const bool padded = call.divisor.kind == Divisor::kUnmaskedOrPadded;
     for (Index i = 0; i < axis.out; ++i) {
-      real[a].push_back(padded ? axis.window(i, {0, axis.size}).count : 0);
-      all[a].push_back(padded ? axis.window(i, {-axis.low, axis.size + axis.high}).count : 0);
+      real[a].push_back(
+          axis.window(i, axis.has_copies() ? axis.real() : Range{0, axis.size}).count);
+      all[a].push_back(axis.window(i, axis.counted(padded)).count);
     }
   }
   char* entry = static_cast<char*>(counts.data);
@@ -49,37 +49,46 @@ void make_divisors(const Call& call, Array& counts) {
   counts.type = Type::kFloat32;
 }
 
-// Pools the mask first, in its own shape, which is mostly far smaller than that of the data.
-void run_with_pooled_mask(Call call, const Threads& threads) {
+// Pools the mask in its own shape, which is mostly far smaller than that of the data.
+void pool_mask(Call& call, Buffer& memory, const Threads& threads) {
   const bool counts = call.divisor.follows_mask();
   Array& pooled =
       call.pooled_mask = {counts ? Type::kInt32 : Type::kUint8, nullptr, call.mask->shape};
   for (int a = 0; a < kRank; ++a) pooled.shape[a + 1] = call.axes[a].out;
-  Buffer memory;
   pooled.data = memory.hold<char>(pooled.elements() * bytes_of(pooled.type));
 
   Call of_mask;
   of_mask.operation = counts ? Operation::kWindowSum : Operation::kWindowMax;
-  std::copy_n(call.axes, kRank, of_mask.axes);
+  for (int a = 0; a < kRank; ++a) {
+    // Zeros are counted afterwards, and an extreme of nothing but zeros is 0 in any case.
+    of_mask.axes[a] = call.axes[a];
+    if (call.axes[a].mode == Mode::kZeros) of_mask.axes[a].mode = Mode::kNone;
+  }
   of_mask.operands = {*call.mask};
   of_mask.results = {pooled};
-  run_tiles(of_mask, threads);
+  run_unchecked(of_mask, threads);
   if (counts) make_divisors(call, pooled);
-  run_tiles(call, threads);
 }
 
 }  // namespace
 
+void run_unchecked(const Call& given, const Threads& threads) {
+  Call call = given;
+  const bool is_max = call.operation == Operation::kWindowMax;
+  for (Axis& axis : call.axes) {
+    // A second tap on a cell changes no extreme.
+    if (is_max && axis.has_copies() && holds_originals(axis)) axis.mode = Mode::kNone;
+  }
+  const Plan plan(call);
+  if (plan.needs_padding) return run_on_padded_pieces(given, threads);
+  Buffer pooled_mask;
+  if ((is_max && call.mask) || call.divisor.follows_mask()) pool_mask(call, pooled_mask, threads);
+  run_tiles(plan, threads);
+}
+
 void run(const Call& call, const Threads& threads) {
   check(call);
-  const std::vector<Index>& shape = call.operands[0].shape;
-  if (shape.front() == 0 || shape.back() == 0) return;
-  const auto has_mode = [](const Axis& axis) { return axis.mode != Mode::kNone; };
-  if (std::any_of(call.axes, call.axes + kRank, has_mode))
-    return run_on_padded_pieces(call, threads);
-  const bool is_masked_max = call.operation == Operation::kWindowMax && call.operand_mask();
-  if (is_masked_max || call.divisor.follows_mask()) return run_with_pooled_mask(call, threads);
-  run_tiles(call, threads);
+  if (call.operands[0].elements() > 0) run_unchecked(call, threads);
 }
 
 }  // namespace jaxpool::windows

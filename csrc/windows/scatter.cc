@@ -135,7 +135,7 @@ void put(const Plan& plan, const Box& box, const Kernels& kernels, Workspace& wo
       value_grid.channels = operand.grid.channels;
       Stage stage;
       list_copies(operand.grid, value_grid, stage);
-      cut_into_strips(stage.jobs, lanes);
+      cut_into_strips(stage, lanes);
       Arrays arrays;
       arrays.source_values =
           readable(call.operands[0], operand, kStrands, Workspace::kOperandCopy, workspace);
@@ -152,7 +152,7 @@ void put(const Plan& plan, const Box& box, const Kernels& kernels, Workspace& wo
   if (is_narrow) {
     Stage stage;
     list_copies(grid, result.grid, stage);
-    cut_into_strips(stage.jobs, lanes);
+    cut_into_strips(stage, lanes);
     Arrays arrays;
     arrays.source_values = sums;
     arrays.target_values = target;

@@ -11,6 +11,9 @@ struct Lane {
   Index source = 0;
   Range slots;
   std::uint32_t code = 0;  // Of slot 0.
+  // Its taps on copies of cells, whose sources count pixels from the element `origin`.
+  const Copies* copies = nullptr;
+  Index origin = 0;
 };
 
 // How far apart the elements of neighbouring lanes are, or 0 if each lane has an index.
@@ -42,7 +45,9 @@ Index rows_that_fill(Index row_length, int lanes) {
 bool alike(const Lane* a, const Lane* b, int lanes) {
   for (int l = 0; l < lanes; ++l) {
     const bool same_taps = a[l].slots == b[l].slots && a[l].code == b[l].code;
-    if (!same_taps || a[l].source - a[0].source != b[l].source - b[0].source) return false;
+    if (!same_taps || a[l].copies || b[l].copies ||
+        a[l].source - a[0].source != b[l].source - b[0].source)
+      return false;
   }
   return true;
 }
@@ -56,8 +61,9 @@ std::uint32_t* add_empty_pick(Index offset, Shuffles& shuffles) {
 }
 
 // Adds picks until each of the `wanted` lanes, given as bits, has had its element at `shift`.
-void add_picks(const Lane* column, int lanes, std::uint64_t wanted, Index shift, std::uint32_t code,
-               Shuffles& shuffles) {
+// Their offsets count from `base`.
+void add_picks(const Lane* column, Index base, int lanes, std::uint64_t wanted, Index shift,
+               std::uint32_t code, Shuffles& shuffles) {
   const Index apart = spacing(shuffles.fetch);
   const Index within = (shuffles.fetch == Fetch::kWithin2 ? 2 : 1) * lanes;
   while (wanted != 0) {
@@ -74,7 +80,7 @@ void add_picks(const Lane* column, int lanes, std::uint64_t wanted, Index shift,
       all_fit &= !is_taken || column[l].source - aligned < within;
     }
     if (all_fit) start = aligned;
-    std::uint32_t* fields = add_empty_pick(start + shift - column[0].source, shuffles);
+    std::uint32_t* fields = add_empty_pick(start + shift - base, shuffles);
     for (int l = first; l < lanes; ++l) {
       const Index index = column[l].source - start;
       if (!(wanted >> l & 1) || (apart > 0 ? index != l * apart : index >= within)) continue;
@@ -85,6 +91,24 @@ void add_picks(const Lane* column, int lanes, std::uint64_t wanted, Index shift,
       fields[Shuffles::kIndices * lanes + l] = std::uint32_t(index);
       fields[Shuffles::kCodes * lanes + l] = column[l].code + code;
     }
+  }
+}
+
+// Adds the picks for the taps of a column on the padding at one end.
+void add_copies(const Lane* column, int lanes, std::vector<Link> Copies::* end, Index channels,
+                std::uint32_t tap_code, Shuffles& shuffles) {
+  for (std::size_t i = 0;; ++i) {
+    Lane copied[kWidestVectorBytes];
+    std::uint64_t wanted = 0;
+    for (int l = 0; l < lanes; ++l) {
+      if (!column[l].copies || i >= (column[l].copies->*end).size()) continue;
+      const Link link = (column[l].copies->*end)[i];
+      copied[l] = {
+          column[l].origin + link.source * channels, {}, std::uint32_t(link.tap) * tap_code};
+      wanted |= 1ull << l;
+    }
+    if (wanted == 0) return;
+    add_picks(copied, column->source, lanes, wanted, 0, 0, shuffles);
   }
 }
 
@@ -118,8 +142,12 @@ Shuffles write_shuffles(const Mapping& mapping, const Line& line, const Grid& so
       const Index first = row * source.row_length() + taps->first * channels - slot * pitch;
       const std::uint32_t code =
           taps->skipped * line.tap_code - std::uint32_t(slot) * line.step_code;
-      for (Index c = 0; c < channels; ++c)
-        all.push_back({first + c, {slot, slot + taps->count}, code});
+      const Copies* copies = line.copies ? &line.copies[taps - line.taps] : nullptr;
+      if (copies && copies->empty()) copies = nullptr;
+      for (Index c = 0; c < channels; ++c) {
+        all.push_back(
+            {first + c, {slot, slot + taps->count}, code, copies, row * source.row_length() + c});
+      }
     }
   }
   all.resize(round_up(all.size(), lanes));
@@ -135,6 +163,7 @@ Shuffles write_shuffles(const Mapping& mapping, const Line& line, const Grid& so
       continue;
     }
     const std::int32_t first_pick = std::int32_t(shuffles.offsets.size());
+    if (line.copies) add_copies(column, lanes, &Copies::before, channels, line.tap_code, shuffles);
     for (Index slot = 0; slot != INT64_MAX;) {
       std::uint64_t wanted = 0;
       Index next = INT64_MAX;  // The next slot that any lane has.
@@ -143,10 +172,11 @@ Shuffles write_shuffles(const Mapping& mapping, const Line& line, const Grid& so
         wanted |= std::uint64_t(slots.begin <= slot && slot < slots.end) << l;
         if (slot + 1 < slots.end) next = std::min(next, std::max(slot + 1, slots.begin));
       }
-      add_picks(column, lanes, wanted, slot * pitch, std::uint32_t(slot) * line.step_code,
-                shuffles);
+      add_picks(column, column->source, lanes, wanted, slot * pitch,
+                std::uint32_t(slot) * line.step_code, shuffles);
       slot = next;
     }
+    if (line.copies) add_copies(column, lanes, &Copies::after, channels, line.tap_code, shuffles);
     if (Index(shuffles.offsets.size()) == first_pick) add_empty_pick(-column->source, shuffles);
     const std::int32_t picks = std::int32_t(shuffles.offsets.size()) - first_pick;
     shuffles.columns.push_back({column->source, first_pick, picks});

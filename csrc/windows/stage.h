@@ -52,6 +52,12 @@ struct Job {
   std::int32_t rows = 1;
   std::int32_t count = 1;
   std::uint32_t code = 0;  // Of the first tap.
+  // Where padding copies cells, the rows or the taps of a row are not evenly spaced. Each of these
+  // then names one of the stage's `lists`, and is otherwise -1.
+  std::int32_t row_list = -1;
+  std::int32_t tap_list = -1;
+  // Where all its taps start in the stage's `taps`, which is all that a kernel reads.
+  std::int32_t first_tap = 0;
 
   // A *strip* is a job whose run is one block of 1, 2 or kBlock vectors, and which is repeated at
   // even steps. Its last vector may overlap the one before, so as to end with the run.
@@ -61,6 +67,12 @@ struct Job {
   Index dense_step = 0;
 
   Prefetch prefetch = {};
+};
+
+// One tap of a job. Its offset and its code count from the job's own.
+struct Tap {
+  Index offset;
+  std::uint32_t code;
 };
 
 // How offsets and codes change from one tap of a job to the next, and from one row to the next.
@@ -114,6 +126,41 @@ struct Scan {
   Index longest = 0;  // The most taps that a window has.
 };
 
+// Method::kRolled moves vectors along one axis of square windows. It folds each *line* of taps
+// along the other axis once, and folds a result from the latest lines.
+struct Rolls {
+  static constexpr int kLongestSide = 9;
+  // Jobs come in groups of this many, which share their `Line`.
+  static constexpr int kJobs = 2;
+
+  // The taps of a line, for each lane of a vector.
+  struct Line {
+    enum Kind {
+      kInside,   // Every lane of every tap counts once.
+      kBorder,   // The lanes count as often as `weights` says.
+      kWrapped,  // The lanes with a weight of 0 are read at `wrapped` instead.
+    };
+    Kind kind = kInside;
+    Index offsets[kLongestSide] = {};
+    Index wrapped[kLongestSide] = {};
+    float weights[kLongestSide][kStrands] = {};
+    std::int32_t counts[kLongestSide][kStrands] = {};  // All bits are set unless the weight is 0.
+  };
+
+  // A step takes as many lines as the stride, and then makes a result.
+  struct Step {
+    Index offsets[2];  // Each may be kAbsent.
+    // Where the weights of the result's lines start, or else one of the two values below.
+    std::int32_t weights;
+  };
+  static constexpr std::int32_t kAllOnce = -1;
+  static constexpr std::int32_t kNoResult = -2;  // For the first steps, which have too few lines.
+
+  std::vector<Line> lines;  // A job's `code` names its own.
+  std::vector<Step> steps;
+  std::vector<float> weights;
+};
+
 struct Stage;
 struct Arrays;
 using Kernel = void(const Stage& stage, const Arrays& arrays);
@@ -122,8 +169,11 @@ struct Stage {
   Kernel* kernel = nullptr;
   std::vector<Job> jobs;
   Steps steps;
+  std::vector<std::vector<Tap>> lists;
+  std::vector<Tap> taps;
   std::shared_ptr<const Shuffles> shuffles;
   Scan scan;
+  Rolls rolls;
 
   // By how many elements the kernel may read outside the runs, before and after them.
   Index overreach = 0;
@@ -147,13 +197,17 @@ struct Finish {
   float reciprocal = 1;  // Without `divisors`, sums are multiplied by this.
   // If set, `reciprocal` is only a first part of the reciprocal of `divisors`, and this the rest.
   float reciprocal_rest = 0;
+  // For an extreme whose padding holds zeros: each window's first tap on a zero, or -1 if it has
+  // none.
+  const float* zero_taps = nullptr;
   std::uint32_t flip = 0;
   const std::uint8_t* mask = nullptr;  // The result is 0 where this is false.
   bool zero_without_winner = false;
   bool byte_winners = false;  // Whether codes are stored as winners of one byte.
 
   bool does_nothing() const {
-    return !divisors.values && reciprocal == 1 && !flip && !mask && !zero_without_winner;
+    return !divisors.values && reciprocal == 1 && !zero_taps && !flip && !mask &&
+           !zero_without_winner;
   }
 };
 
@@ -178,6 +232,9 @@ struct Arrays {
   void* target_values = nullptr;
   void* target_codes = nullptr;
   std::uintptr_t next_tile[kStreams] = {};  // Where its part of each stream starts.
+  // How many bytes further on the next tile has this stage's source and target. It is 0 for
+  // scratch.
+  Index source_ahead = 0, target_ahead = 0;
   Type winner_type = Type::kOther;
   Finish finish;
   Quantization quantization;
@@ -197,6 +254,7 @@ struct Kernels {
   Kernel* (*direct)(Reduction reduction, Input input, Type operand_type);
   Kernel* (*shuffled)(Reduction reduction, Input input, Fetch fetch);
   Kernel* (*scan)(Reduction reduction, Input input);
+  Kernel* (*rolled)(Reduction reduction, Index side, Index stride);
   Kernel* (*stretches)(Reduction reduction);
   // Turns finished states into results of another dtype. Integer sums become quantized means.
   Kernel* (*convert)(Reduction reduction, Type result_type);

@@ -11,7 +11,7 @@ using Byte = std::uint8_t;
 // Copies a tile's part of a mask, or of the divisors that come from one, to the places that `grid`
 // gives, with an element for every item and channel. `ranges` is the part, along each spatial axis.
 // The copy is followed by `margin` elements that may be read.
-const Byte* broadcast(const Plan& plan, const Box& box, const Range* ranges, const Array& array,
+const Byte* broadcast(const Plan& plan, const Box& box, const Positions* ranges, const Array& array,
                       const Grid& grid, const Kernels& kernels, Index margin, Workspace::Use use,
                       Workspace& workspace) {
   const Index* const sizes = &array.shape[1];
@@ -33,20 +33,23 @@ const Byte* broadcast(const Plan& plan, const Box& box, const Range* ranges, con
                                         ranges[1].begin,
                                         ranges[1].end,
                                         ranges[2].begin,
-                                        ranges[2].end};
+                                        ranges[2].end,
+                                        ranges[0].gap.begin,
+                                        ranges[1].gap.begin};
   if (workspace.already_holds(use, contents)) return to;
   // Rows that follow each other on both sides are copied as one.
   Grid rows = grid;
   Index pixels = ranges[kWidth].size();
-  if (pixels == sizes[kWidth] && grid.stride[kHeight] == pixels * pitch) {
+  if (ranges[kHeight].gap.size() == 0 && pixels == sizes[kWidth] &&
+      grid.stride[kHeight] == pixels * pitch) {
     pixels *= rows.size[kHeight];
     rows.size[kHeight] = std::min<Index>(rows.size[kHeight], 1);
   }
   rows.for_each_row([&](Index item, Index d, Index h) {
     const Index plane =
-        quotient(box.batch.begin + item, items_served) * sizes[kDepth] + ranges[kDepth].begin + d;
+        quotient(box.batch.begin + item, items_served) * sizes[kDepth] + ranges[kDepth][d];
     const Index pixel =
-        (plane * sizes[kHeight] + ranges[kHeight].begin + h) * sizes[kWidth] + ranges[kWidth].begin;
+        (plane * sizes[kHeight] + ranges[kHeight][h]) * sizes[kWidth] + ranges[kWidth].begin;
     const Byte* from = static_cast<const Byte*>(array.data) + pixel * channels * size;
     Byte* const row = to + grid.offset(item, d, h) * size;
     if (channels < plan.channels) {
@@ -146,7 +149,12 @@ const Byte* readable(const Array& array, const Part& part, Index overreach, Work
     return start;
   const Index margin = round_up(overreach * bytes, kWidestVectorBytes);
   Byte* const copy = workspace.hold<Byte>(use, extent * bytes + 2 * margin) + margin;
-  std::memcpy(copy, start, extent * bytes);
+  if (!part.grid.skips()) return static_cast<Byte*>(std::memcpy(copy, start, extent * bytes));
+  const Index row = (part.grid.size[kWidth] - 1) * part.grid.stride[kWidth] + part.grid.channels;
+  part.grid.for_each_row([&](Index item, Index d, Index h) {
+    const Index offset = part.grid.offset(item, d, h) * bytes;
+    std::memcpy(copy + offset, start + offset, row * bytes);
+  });
   return copy;
 }
 
@@ -170,6 +178,11 @@ void pool_tile(const Plan& plan, Index tile, const Kernels& kernels, Workspace& 
   Arrays arrays;
   read_operands(plan, box, program.stages[0].overreach, kernels, workspace, arrays);
   locate(plan, plan.box(std::min(tile + 1, plan.tile_count - 1)), arrays.next_tile);
+  std::uintptr_t this_tile[kStreams];
+  locate(plan, box, this_tile);
+  const auto ahead = [&](Stream stream) {
+    return Index(arrays.next_tile[stream] - this_tile[stream]);
+  };
   if (program.longest_scan > 0) {
     arrays.suffixes = workspace.hold<Byte>(
         Workspace::kSuffixes, program.longest_scan * 2 * kBlock * kernels.vector_bytes);
@@ -188,6 +201,8 @@ void pool_tile(const Plan& plan, Index tile, const Kernels& kernels, Workspace& 
       arrays.source_codes = stage.reads_codes ? arrays.target_codes : nullptr;
     }
 
+    arrays.source_ahead = &stage == &program.stages[0] ? ahead(kOperandStream) : 0;
+    arrays.target_ahead = stage.writes_result ? ahead(kResultStream) : 0;
     if (stage.writes_result) {
       arrays.target_values = start_of(call.results[0]);
       arrays.target_codes = finds_winners ? start_of(call.results[1]) : nullptr;
@@ -206,6 +221,7 @@ void pool_tile(const Plan& plan, Index tile, const Kernels& kernels, Workspace& 
       finish.reciprocal_rest = program.reciprocal_rest;
     }
     if (stage.finishes) {
+      finish.zero_taps = program.zero_taps.table().values;
       finish.flip = plan.flip;
       finish.zero_without_winner = finds_winners && call.operand_mask();
       finish.byte_winners = finds_winners && stage.writes_result;

@@ -27,7 +27,7 @@ Estimate estimate(const Plan& plan, const TileSize& size) {
   for (int a = 0; a < kRank; ++a) {
     const Mapping& mapping = plan.mappings[a];
     const Index middle = (mapping.targets() - size.targets[a]) / 2;
-    const Index reach = mapping.reach({middle, middle + size.targets[a]}).size();
+    const Index reach = sources_of(mapping, {middle, middle + size.targets[a]}).size();
     const double sources = double(std::max<Index>(reach, 1));
     volume *= sources;
     growth[a] = double(size.targets[a]) / sources;
@@ -57,6 +57,7 @@ Estimate estimate(const Plan& plan, const TileSize& size) {
     for (int a = 0; a < kRank; ++a) volume *= pass.pools(a) ? growth[a] : 1;
     double taps = 1;
     for (int a = 0; a < kRank; ++a) taps *= pass.pools(a) ? plan.mappings[a].taps_per_target() : 1;
+    if (pass.method == Method::kRolled) taps = 2 * plan.mappings[kWidth].taps_per_target();
     result.work +=
         (pass.method == Method::kScan ? sources + 2 * volume : volume * (1 + taps / 2)) * tiles;
   }
@@ -87,6 +88,7 @@ bool halve(const Plan& plan, const Goal& goal, int a, TileSize& size) {
   if (a == kRank) {
     multiple = goal.least_channel_bytes / plan.lane_bytes();
   } else if (a == kWidth) {
+    if (plan.mappings[a].axis.mode == Mode::kCircular) return false;
     const double per_target = std::max(plan.mappings[a].sources_per_target(), 1.0);
     const double row_bytes = double(extent * plan.channels * plan.lane_bytes()) * per_target;
     if (row_bytes < double(2 * goal.least_row_bytes)) return false;
@@ -138,6 +140,8 @@ void size_pooling_tiles(Plan& plan) {
                           goal.touched_bytes / item.touched));
   };
   size.batch = std::min(std::max(size.batch, room(kGoals[0])), plan.batch);
+  // A rolled pass takes the same place in two items at once.
+  if (plan.uses(Method::kRolled) && size.batch > 2) size.batch -= size.batch % 2;
   const double least_work = estimate(plan, size).work;
   // The pixels of a tile must lie as far apart in the mask as in the operand.
   if (plan.masks_pixels && plan.call.operand_mask()->shape.front() != plan.batch) size.batch = 1;
@@ -203,9 +207,10 @@ Box Plan::box(Index tile) const {
   // The depth runs faster than the height, so that the planes which two tiles share are still in
   // the cache for the second.
   for (int a : {kWidth, kDepth, kHeight}) {
-    box.targets[a] = take_part(tile, mappings[a].targets(), tile_size.targets[a]);
-    box.sources[a] = mappings[a].reach(box.targets[a]);
+    box.targets[a] = {take_part(tile, mappings[a].targets(), tile_size.targets[a])};
+    box.sources[a] = sources_of(mappings[a], box.targets[a]);
   }
+  box.sources[kWidth].gap = {};  // The kernels read whole rows.
   box.batch = take_part(tile, batch, tile_size.batch);
   return box;
 }

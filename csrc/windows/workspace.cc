@@ -15,10 +15,10 @@ Workspace::Key Workspace::key_of(const Plan& plan, const Kernels& kernels) {
              plan.masks_pixels,
              call.of_extremes,
              kernels.vector_bytes};
-  Index* field = key.data() + key.size() - 8 * kRank;
+  Index* field = key.data() + key.size() - 9 * kRank;
   for (const Axis& a : call.axes) {
-    for (Index value :
-         {Index(a.bins), a.size, a.out, a.kernel, a.stride, a.dilation, a.low, a.high})
+    for (Index value : {Index(a.bins), a.size, a.out, a.kernel, a.stride, a.dilation, a.low, a.high,
+                        Index(a.mode)})
       *field++ = value;
   }
   return key;

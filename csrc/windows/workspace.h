@@ -34,7 +34,7 @@ class Workspace {
 
   // Notes that a buffer now gets the `contents` that these numbers describe. Returns whether it has
   // them already, from an earlier tile of the same plan.
-  using Contents = std::array<Index, 2 * kRank + 4>;
+  using Contents = std::array<Index, 3 * kRank + 3>;
   bool already_holds(Use use, const Contents& contents) {
     return std::exchange(contents_[use], contents) == contents;
   }
@@ -48,7 +48,7 @@ class Workspace {
  private:
   // Writing programs takes as long as pooling a small array, and a model makes the same calls again
   // and again. So they are kept, under everything that they depend on beside the tile's shape.
-  using Key = std::array<Index, 8 * kRank + 11>;
+  using Key = std::array<Index, 9 * kRank + 11>;
   struct Programs {
     std::vector<Program> list;
     std::size_t latest = 0;

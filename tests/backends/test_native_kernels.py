@@ -84,9 +84,12 @@ TWICE, SCANS = "direct, direct", "scan, scan"
 DOWN, ACROSS = "direct, shuffled", "shuffled, direct"
 CASES = {
     "one pass": Case((2, 41, 39, 72), "NHWC", (3, 2, 1), "direct", "direct", "direct", "direct"),
-    "a pass per axis": Case((1, 30, 29, 130), "NHWC", (5, 1, 2), TWICE, TWICE, TWICE, TWICE),
+    "a pass per axis": Case((1, 30, 29, 130), "NHWC", (6, 1, 2), TWICE, TWICE, TWICE, TWICE),
+    "rolled across": Case((1, 30, 29, 130), "NHWC", (5, 1, 2), "rolled", TWICE, "rolled", TWICE),
+    "rolled down": Case((3, 11, 37, 41), "NCHW", (3, 1, 1), "rolled", ACROSS, "rolled", DOWN),
+    "rolled by two": Case((3, 11, 57, 61), "NCHW", (3, 2, 1), "rolled", ACROSS, ACROSS, DOWN),
     "scans": Case((1, 30, 27, 67), "NHWC", (15, 1, 7), SCANS, SCANS, SCANS, "scatter"),
-    "shuffled": Case((3, 11, 57, 61), "NCHW", (3, 2, 1), DOWN, ACROSS, ACROSS, DOWN),
+    "shuffled": Case((3, 11, 57, 61), "NCHW", (4, 2, 1), DOWN, ACROSS, ACROSS, DOWN),
     "small planes": Case((9, 130, 7, 7), "NCHW", (3, 1, 1), DOWN, ACROSS, ACROSS, DOWN),
     "three channels": Case((2, 130, 131, 3), "NHWC", (4, 3, 2), DOWN, ACROSS, ACROSS, DOWN),
     "transposed": Case(
@@ -179,7 +182,9 @@ def test_method_gives_exact_values_and_gradients(name):
         assert methods == expected_methods
 
 
-@pytest.mark.parametrize("name", ["one pass", "scans", "shuffled", "three channels", "stretches"])
+@pytest.mark.parametrize(
+    "name", ["one pass", "scans", "shuffled", "rolled down", "three channels", "stretches"]
+)
 @pytest.mark.parametrize("mask_shape", ["N1HW", "1CHW"])
 def test_masks_and_minima_are_read_by_the_kernels(name, mask_shape):
     pools = Pools(name)
@@ -232,6 +237,39 @@ def test_rounding_depends_on_neither_batch_nor_instruction_set(name):
     x = np.random.default_rng(1).normal(size=pools.shape).astype(np.float32)
     expected, _ = pools.forward(jaxpool.avg_pool, x)
     assert_equal(pools.forward(jaxpool.avg_pool, np.concatenate([x[-1:], x]))[0][1:], expected)
+
+
+@pytest.mark.parametrize("channels", [1, 40])
+@pytest.mark.parametrize("kernel", [3, 4, 12])
+def test_moments_that_are_not_used_spoil_no_gradient(kernel, channels):
+    clean = integers((1, 12, 12, channels), np.float32)
+    x = clean.copy()
+    x[0, 0, 0], x[0, -1, -1] = np.nan, np.inf
+
+    def gradient(x, of_variance):
+        y, pull_back = jax.vjp(
+            lambda x: jaxpool.moments_pool2d(x, kernel, 1, implementation="native"), x
+        )
+        return pull_back(jaxpool.Moments(jnp.ones_like(y.mean), of_variance))[0]
+
+    used = np.ones((1, 13 - kernel, 13 - kernel, channels), np.float32)
+    used[0, 0, 0] = used[0, -1, -1] = 0
+    got, expected = (on_every_set(gradient, cells, used)[0] for cells in (x, clean))
+    assert np.isfinite(got).all()
+    np.testing.assert_allclose(got, expected, atol=1e-5)
+
+
+def test_a_blur_gives_each_item_its_own_filter():
+    x = integers((6, 5, 8, 8), np.float32)
+    filters = np.float32([[1, 2, 1], [1, 2, 1], [0, 4, 0], [2, 0, 2], [2, 0, 2], [1, 1, 2]])
+
+    def step(implementation, x, coefficients):
+        options = {"coefficients": coefficients, "layout": "CHW", "implementation": implementation}
+        y, pull_back = jax.vjp(lambda x: jaxpool.blur_pool(x, 3, 2, **options), x)
+        return y, pull_back(y)
+
+    got, expected = (jax.vmap(partial(step, how))(x, filters) for how in ("native", "reference"))
+    jax.tree.map(assert_equal, got, expected)
 
 
 @pytest.mark.parametrize("divisor", [3, 9, 49, 961, 2**20 - 1, 2**20 + 1])
@@ -380,6 +418,7 @@ def call_handler(
         "masked": mask is not None,
         "axes": np.int64([*unit, *unit, *(width or [0, 4, 2, 2, 2, 1, 0, 0])]),
         "shapes": np.int64([size for shape in shapes for size in (len(shape), *shape)]),
+        "masked": mask is not None,
     }
     call = jax.ffi.ffi_call(library.TARGET, jax.ShapeDtypeStruct(y, np.float32))
     return np.asarray(call(*operands, **attributes | changes))
@@ -422,7 +461,10 @@ def test_handler_takes_one_padding_mode_or_one_for_each_axis(modes, expected):
         ({"mask": np.ones((1, 1, 1, 3, 1), bool)}, "full size"),
         ({"mask": np.ones((2, 1, 1, 4, 1), bool)}, "divide the batch"),
         ({"mask": np.ones((1, 1, 1, 4, 2), bool)}, "one channel, or all"),
-        ({"mask": np.ones((1, 1, 1, 2, 1), bool), "operation": "place_transpose"}, "indices must"),
+        (
+            {"mask": np.ones(2, bool), "masked": False, "operation": "place_transpose"},
+            "indices must",
+        ),
         ({"divisor_kind": "unmasked real"}, "only a masked sum"),
         ({"masked": True}, "number of operands"),
         ({"mask": np.ones((1, 1, 1, 4, 1), bool), "masked": False}, "number of operands"),

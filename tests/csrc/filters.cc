@@ -22,6 +22,8 @@ using filters::Call;
 using filters::Operation;
 using Floats = std::vector<float>;
 
+constexpr float kUnwritten = 12345;
+
 // A tap that takes part: its number, the element that it reads (-1 for a zero), and its weight.
 struct Tap {
   Index number, element;
@@ -34,6 +36,7 @@ struct Trial {
   Index items, channels;
   Floats x, g, coefficients;
   std::vector<std::uint8_t> mask;
+  std::vector<Index> mask_shape;
   std::vector<std::vector<Tap>> windows;
 
   Index between(Index low, Index high) { return low + Index(random() % (high - low + 1)); }
@@ -42,6 +45,11 @@ struct Trial {
     Floats values(count);
     for (float& value : values) value = float(between(-4, 4));
     return values;
+  }
+
+  // Sometimes adds a NaN, which must reach only the windows that hold it.
+  void spoil(Floats& values) {
+    if (between(0, 2) == 0) values[between(0, values.size() - 1)] = NAN;
   }
 
   std::vector<Index> shape(bool pooled) const {
@@ -76,18 +84,21 @@ struct Trial {
 
   Trial(int seed, bool needs_mode) : random(seed) {
     items = between(1, 3);
-    channels = std::vector<Index>{1, 1, 3, 17}[between(0, 3)];
-    const Index rank = between(1, 3);
+    // Small squares at stride 1 have kernels of their own.
+    const Index side = between(0, 3) ? 0 : 3 + 2 * between(0, 1), rank = side ? 2 : between(1, 3);
+    channels = std::vector<Index>{1, 1, 3, 17, 35, 131}[between(0, side ? 5 : 3)];
     // Some inputs are long enough for several pieces.
-    const bool is_long = between(0, 24) == 0, is_whole = !is_long && between(0, 7) == 0;
+    const bool is_long = !side && between(0, 24) == 0, is_whole = !is_long && between(0, 7) == 0;
     for (Index a = kRank - rank; a < kRank; ++a) {
       Axis& axis = call.axes[a];
       axis.kernel = rank == 1 && !is_long ? between(1, between(0, 9) ? 40 : 300) : between(1, 3);
-      axis.stride = between(1, 3);
+      axis.stride = between(1, between(0, 3) ? 3 : 8);
       axis.dilation = between(0, 3) ? 1 : 2;
+      if (side) axis.kernel = side, axis.stride = axis.dilation = 1;
       axis.low = between(0, axis.span());
       axis.high = between(0, axis.span());
-      axis.size = std::max<Index>(axis.span() - axis.low - axis.high, 1) + between(0, 12 / rank);
+      axis.size = std::max<Index>(axis.span() - axis.low - axis.high, 1) +
+                  between(0, side && channels < 17 ? 20 : 12 / rank);
       if (is_long && a == kRank - rank) {
         items = 1, channels = 17, axis.stride = 9, axis.size += rank == 1 ? 4500 : 200;
       }
@@ -102,9 +113,19 @@ struct Trial {
     g = integers(items * axes[0].out * axes[1].out * axes[2].out * channels);
     coefficients = integers(axes[0].kernel + axes[1].kernel + axes[2].kernel);
     if (!needs_mode && between(0, 1)) {
-      for (float& value : x) mask.push_back(between(0, 2) > 0), value *= mask.back();
+      mask_shape = shape(false);
+      if (between(0, 1)) mask_shape.front() = 1;
+      if (between(0, 1)) mask_shape.back() = 1;
+      mask.resize(Array{{}, {}, mask_shape}.elements());
+      for (std::uint8_t& kept : mask) kept = between(0, 2) > 0;
+      for (Index i = 0; i < Index(x.size()); ++i) x[i] = is_kept(i) ? x[i] : NAN;
     }
     for (Index i = 0; i < Index(g.size()); ++i) windows.push_back(taps_of(i));
+  }
+
+  bool is_kept(Index element) const {
+    return mask.empty() ||
+           mask[(mask_shape.back() == 1 ? element / channels : element) % mask.size()];
   }
 
   std::vector<Tap> taps_of(Index result) const {
@@ -122,7 +143,7 @@ struct Trial {
         step *= axis.size, window /= axis.out, tap /= axis.kernel;
       }
       element = least < 0 ? least : element + window * step;
-      if (element == -1 || (element >= 0 && (mask.empty() || mask[element]))) {
+      if (element == -1 || (element >= 0 && is_kept(element))) {
         taps.push_back({number, element, weight});
       }
     }
@@ -132,7 +153,7 @@ struct Trial {
   double value(const Tap& tap) const { return tap.element < 0 ? 0 : x[tap.element]; }
 
   Call with(Operation operation, std::vector<Array> operands, std::vector<Array> results) {
-    if (!mask.empty()) call.mask = array(Type::kUint8, mask, false);
+    if (!mask.empty()) call.mask = Array{Type::kUint8, mask.data(), mask_shape};
     call.operation = operation, call.operands = operands, call.results = results;
     return call;
   }
@@ -141,6 +162,7 @@ struct Trial {
 };
 
 void expect(double actual, double expected, const char* what) {
+  if (std::isnan(actual) && std::isnan(expected)) return;
   if (!(std::abs(actual - expected) <= 1e-4 * (1 + std::abs(expected)))) {
     throw std::runtime_error(what);
   }
@@ -152,7 +174,8 @@ void expect_all(const Floats& actual, const std::vector<double>& expected, const
 
 // A blur, or a sum with a padding mode, and its transpose.
 void check_linear(Trial t, const Threads& threads, bool blurs) {
-  Floats y(t.g.size(), NAN), gradient(t.x.size(), NAN);
+  Floats y(t.g.size(), kUnwritten), gradient(t.x.size(), kUnwritten);
+  t.spoil(t.x), t.spoil(t.g);
   if (blurs) {
     const Array table = {Type::kFloat32, t.coefficients.data(), {1, Index(t.coefficients.size())}};
     run(t.with(Operation::kBlur, {t.cells(t.x), table}, {t.pooled(y)}), threads);
@@ -178,7 +201,7 @@ void check_linear(Trial t, const Threads& threads, bool blurs) {
 
 void check_median(Trial t, const Threads& threads) {
   const bool narrow = t.call.cells() <= UINT8_MAX;
-  Floats y(t.g.size(), NAN);
+  Floats y(t.g.size(), kUnwritten);
   std::vector<std::uint8_t> small(y.size());
   std::vector<std::uint16_t> large(y.size());
   const Array winners =
@@ -200,7 +223,8 @@ void check_median(Trial t, const Threads& threads) {
 
 void check_moments(Trial t, const Threads& threads) {
   const double correction = t.call.correction = double(t.between(0, 1));
-  Floats means(t.g.size(), NAN), variances = means, gradient(t.x.size(), NAN);
+  Floats means(t.g.size(), kUnwritten), variances = means, gradient(t.x.size(), kUnwritten);
+  t.spoil(t.x);
   Floats of_mean = t.integers(Index(t.g.size()));
   run(t.with(Operation::kWindowMoments, {t.cells(t.x)}, {t.pooled(means), t.pooled(variances)}),
       threads);
@@ -215,14 +239,15 @@ void check_moments(Trial t, const Threads& threads) {
     for (const Tap& tap : t.windows[i]) mean += t.value(tap) / count;
     for (const Tap& tap : t.windows[i]) {
       const double deviation = t.value(tap) - mean;
-      variance += share * deviation * deviation;
+      if (share > 0) variance += share * deviation * deviation;
       if (tap.element < 0) continue;
-      slopes[tap.element] += of_mean[i] / count + 2 * share * deviation * t.g[i];
+      slopes[tap.element] += of_mean[i] / count;
+      // A cotangent of 0 adds nothing, even if the window holds a NaN.
+      if (share * t.g[i] != 0) slopes[tap.element] += 2 * share * deviation * t.g[i];
     }
     expect(means[i], mean, "a mean");
     expect(variances[i], variance, "a variance");
   }
-  for (std::size_t i = 0; i < t.mask.size(); ++i) gradient[i] *= t.mask[i];
   expect_all(gradient, slopes, "the gradient of moments");
 }
 

@@ -130,7 +130,7 @@ Axis random_axis(Index longest) {
 struct Window {
   struct Tap {
     Index number;
-    Index cell;
+    Index cell;  // Or kZero.
   };
   std::vector<Tap> taps = {{0, 0}};
   Index padded = 1;
@@ -151,9 +151,12 @@ struct Window {
       }
       for (Tap tap : taps) {
         for (Index j = 0; exists(j); ++j) {
-          const Index at = start + j * axis.dilation;
-          if (at < 0 || at >= axis.size) continue;
-          longer.push_back({tap.number * axis.kernel + j, tap.cell * axis.size + at});
+          // The filters' harness compares `Axis::cell` with plain loops.
+          const Index at = axis.cell(start + j * axis.dilation);
+          if (at == kAbsent) continue;
+          const bool is_zero = at == kZero || tap.cell == kZero;
+          longer.push_back(
+              {tap.number * axis.kernel + j, is_zero ? kZero : tap.cell * axis.size + at});
         }
       }
       taps = longer;
@@ -227,9 +230,10 @@ class Trial {
         instruction_set(), jaxpool_last_methods(), int(call.operation), int(type), is_masked,
         int(call.divisor.kind), int(batch), int(channels));
     for (const Axis& a : call.axes) {
-      std::printf("  bins %d, size %d, out %d, kernel %d, stride %d, dilation %d, padding %d %d\n",
-                  a.bins, int(a.size), int(a.out), int(a.kernel), int(a.stride), int(a.dilation),
-                  int(a.low), int(a.high));
+      std::printf(
+          "  bins %d, size %d, out %d, kernel %d, stride %d, dilation %d, padding %d %d, mode %d\n",
+          a.bins, int(a.size), int(a.out), int(a.kernel), int(a.stride), int(a.dilation),
+          int(a.low), int(a.high), int(a.mode));
     }
   }
 
@@ -240,12 +244,16 @@ class Trial {
   static bool fails(const char* why) { return std::puts(why), false; }
 
   void draw_geometry() {
-    const Index rank = is_indexed() ? 1 : between(1, 3);
+    const Index rank = is_indexed() ? 1 : between(is_usual ? 2 : 1, 3);
     const Index longest = one_in(3) ? 9 : rank == 1 ? 6000 : rank == 2 ? any_of({30, 150}) : 24;
     // Networks mostly use the same small window along every axis, or a global one.
-    const Index kernel = any_of({2, 3, 3, 4, 5}), stride = any_of<Index>({1, 2, kernel}),
-                low = between(0, kernel / 2);
-    const bool is_usual = one_in(3), is_global = one_in(15);
+    const Index kernel = any_of({2, 3, 3, 3, 4, 5, 5, 7, 9}),
+                stride = any_of<Index>({1, 1, 2, kernel}),
+                low = one_in(2) ? (kernel - 1) / 2 : between(0, kernel / 2);
+    const bool has_modes = !is_indexed() && !is(Operation::kQuantizedMean) && one_in(2);
+    const Mode mode = Mode(between(1, 5));
+    const bool is_global = one_in(15);
+    bool can_pad = true;
     cells = windows = 1;
     for (int a = 0; a < kRank; ++a) {
       Axis& axis = call.axes[a] = a < kRank - rank ? Axis{} : random_axis(longest);
@@ -256,9 +264,16 @@ class Trial {
         axis = {false, size, 1, size};
       } else if (is_usual && size >= kernel) {
         axis = {false, size, (size + 2 * low - kernel) / stride + 1, kernel, stride, 1, low, low};
+        if (one_in(3) && axis.out * stride < size + low && stride > 1) ++axis.out;
       }
+      // With a padding mode, windows slide, and none starts past the padding.
+      can_pad &= !axis.bins && (axis.out - 1) * axis.stride < axis.low + axis.size + axis.high;
+      if (has_modes) axis.mode = one_in(4) ? Mode(between(1, 5)) : mode;
       cells *= axis.size;
       windows *= axis.out;
+    }
+    for (Axis& axis : call.axes) {
+      if (!can_pad || axis.low + axis.high == 0) axis.mode = Mode::kNone;
     }
     batch = one_in(200) ? 0 : one_in(3) ? between(1, 150) : between(1, 4);
     channels = one_in(200) ? 0 : one_in(3) ? 1 : between(1, any_of({7, 40, 300}));
@@ -336,7 +351,7 @@ class Trial {
   Index no_winner() const { return Index(highest(winner_type)); }
 
   bool is_left_out(Index b, Index cell, Index c) const {
-    if (!is_masked) return false;
+    if (!is_masked || cell == kZero) return false;
     const Index item = b / (batch / mask.shape.front());
     return !mask.bytes[(item * cells + cell) * mask.shape.back() + c % mask.shape.back()];
   }
@@ -388,7 +403,7 @@ class Trial {
     Index& winner = expected_winners[out];
     for (const Window::Tap& tap : window.taps) {
       if (is_left_out(b, tap.cell, c)) continue;
-      const double value = values[(b * cells + tap.cell) * channels + c];
+      const double value = tap.cell == kZero ? 0 : values[(b * cells + tap.cell) * channels + c];
       sum += value;
       size += std::abs(value);
       if (winner == no_winner() || sign * value > sign * best || std::isnan(value)) {
@@ -414,7 +429,7 @@ class Trial {
       int best = -1;
       winners.set(out, no_winner());
       for (const Window::Tap& tap : window.taps) {
-        const int rank = ranks[(b * cells + tap.cell) * channels + c];
+        const int rank = tap.cell == kZero ? 5 : ranks[(b * cells + tap.cell) * channels + c];
         if (rank > best) winners.set(out, tap.number);
         best = std::max(best, rank);
       }
@@ -423,7 +438,7 @@ class Trial {
     const double share = is(Operation::kPut) ? values[out] : values[out] / divisor_of(window, b, c);
     for (const Window::Tap& tap : window.taps) {
       if (is(Operation::kPut) && winner != tap.number) continue;
-      if (is_left_out(b, tap.cell, c)) continue;
+      if (tap.cell == kZero || is_left_out(b, tap.cell, c)) continue;
       const Index in = (b * cells + tap.cell) * channels + c;
       expected[in] += share;
       if (type == Type::kFloat32 || !is(Operation::kPut)) slack[in] += std::abs(share) * 1e-5;
@@ -488,6 +503,7 @@ class Trial {
     return throws<std::invalid_argument>([&] { run(wrong, {}); });
   }
 
+  const bool is_usual = one_in(3);
   Call call;
   Type type, winner_type;
   bool is_masked;
@@ -541,6 +557,6 @@ int main(int count, char** arguments) {
   std::puts("");
 
   // A long run must meet every method, and the direct and the scanning one also transposed.
-  constexpr std::size_t kMethods = 7;
+  constexpr std::size_t kMethods = 8;
   if (trials >= 300 && uses.size() != kMethods) return std::puts("a method was never used"), 1;
 }

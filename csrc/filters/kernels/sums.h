@@ -1,7 +1,7 @@
-// Weighted sums along an axis, and moments from sums.
+// Sums along one axis, and their transposes.
 #pragma once
 
-#include "simd/vectors.h"
+#include "simd/lanes.h"
 
 namespace jaxpool::filters::JAXPOOL_ISA {
 
@@ -40,10 +40,6 @@ JAXPOOL_INLINE void store_lanes(T* to, V value, Index room) {
   for (Index lane = 0; lane < room; ++lane) to[lane] = value[lane];
 }
 
-struct Evens {
-  static constexpr int from(int lane) { return 2 * lane; }
-};
-
 // kTaps is the number of taps, or 0 if that is not known. Rows are made in order, so a vector may
 // spill into the next row, and `to` may be `from` if there is one row and `skip` is 1.
 template <int kTaps, int kSkip, bool kSquare, class T, class E>
@@ -57,7 +53,7 @@ void sum_rows(const Sums sums, const T* from, E* to) {
       for (Index tap = 0; tap < taps; ++tap) {
         const T* at = from + t * kSkip + tap * sums.step;
         Vector<E> term = load_as<E>(at);
-        if constexpr (kSkip == 2) term = shuffle<Evens>(term, load_as<E>(at + kLanesOf<E>));
+        if constexpr (kSkip == 2) term = shuffle<EvenLanes>(term, load_as<E>(at + kLanesOf<E>));
         if constexpr (kSquare) term *= term;
         if constexpr (std::is_same_v<E, float>) term *= sums.weights[tap];
         total = kTaps && tap == 0 ? term : total + term;
@@ -107,86 +103,37 @@ void slide(const Slide& given, const T* from, double* to) {
   }
 }
 
-// `1 / value`, or 0 where `value` is not positive. A division in double precision would be slower.
-JAXPOOL_INLINE Doubles reciprocal(Doubles value) {
-  const Doubles rough = to_doubles(1.0f / to_floats(value));
-  return value > 0 ? rough * (2 - value * rough) : Doubles{};
-}
-
-// One vector of windows: their number of cells, its reciprocal, and what divides the variance.
-struct Shares {
-  Doubles count, of_mean, of_variance;
-
-  JAXPOOL_INLINE Shares(const Totals& totals, Index t)
-      : count(totals.factor * read<Doubles>(totals.counts + t)),
-        of_mean(reciprocal(count)),
-        of_variance(totals.correction == 0 ? of_mean : reciprocal(count - totals.correction)) {}
-};
-
-inline void moments(const Totals& given, const double* squares, float* mean, float* variance) {
-  const Totals totals = given;
-  for (Index t = 0; t < totals.length; t += kDoubleLanes) {
-    const Shares shares(totals, t);
-    const Doubles sum = read<Doubles>(totals.sums + t), square = read<Doubles>(squares + t);
-    // About a float32 near the mean, the products below are exact in windows of up to 32 cells.
-    const Doubles centre = to_doubles(to_floats(sum * shares.of_mean));
-    const Doubles excess = sum - shares.count * centre, shift = excess * shares.of_mean;
-    Doubles spread = (square - centre * sum) - (centre + shift) * excess;
-    // In larger ones, no more than this is left of equal cells, whose variance should be 0.
-    const Doubles noise = shares.count > 32 ? square * 0x1p-51 : Doubles{};
-    spread = spread <= noise ? Doubles{} : spread * shares.of_variance;
-    store_lanes(mean + t, to_floats(shift == shift ? centre + shift : centre), totals.length - t);
-    store_lanes(variance + t, to_floats(shares.of_variance > 0 ? spread : Doubles{}),
-                totals.length - t);
-  }
-}
-
-JAXPOOL_INLINE Doubles load_cotangents(const float* from, Index count) {
-  if (__builtin_expect(count >= kDoubleLanes, 1)) return load_as<double>(from);
-  Doubles value = {};
-  for (Index lane = 0; lane < count; ++lane) value[lane] = from[lane];
-  return value;
-}
-
-inline void moment_lines(const Totals& given, const float* of_mean, const float* of_variance,
-                         double* slope, double* offset) {
-  const Totals totals = given;
-  for (Index t = 0; t < totals.length; t += kDoubleLanes) {
-    const Shares shares(totals, t);
-    const Doubles mean = read<Doubles>(totals.sums + t) * shares.of_mean;
-    const Doubles a = 2 * shares.of_variance * load_cotangents(of_variance + t, totals.length - t);
-    const Doubles b = shares.of_mean * load_cotangents(of_mean + t, totals.length - t);
-    write(slope + t, a);
-    write(offset + t, a == 0 ? b : b - a * mean);
-  }
-}
-
-inline void apply_lines(const float* x, Index rows, Index width, const double* slope,
-                        const double* offset, float* gradient) {
-  for (Index row = 0; row < rows; ++row, x += width, gradient += width) {
-    for (Index t = 0; t < width; t += kDoubleLanes) {
-      const Doubles a = read<Doubles>(slope + t), b = read<Doubles>(offset + t);
-      write(gradient + t, to_floats(a == 0 ? b : a * load_as<double>(x + t) + b));
+// N vectors of one cell's row. `from` is the row of its first window.
+template <int N, class E>
+JAXPOOL_INLINE void spread_block(const Spread& job, Taps taps, const E* from, E* to) {
+  Vector<E> totals[N] = {};
+  for (Index j = 0; j < taps.count; ++j, from += job.step * job.inner) {
+    JAXPOOL_UNROLL
+    for (int v = 0; v < N; ++v) {
+      Vector<E> term = read<Vector<E>>(from + v * kLanesOf<E>);
+      if constexpr (std::is_same_v<E, float>) term *= job.weights[taps.skipped + j * job.tap_step];
+      totals[v] += term;
     }
   }
+  JAXPOOL_UNROLL
+  for (int v = 0; v < N; ++v) write(to + v * kLanesOf<E>, totals[v]);
 }
 
-inline void add_columns(const float* x, Index rows, Index width, const double* pivots, double* sums,
-                        double* squares) {
-  // The processor reads ahead along only so many rows at once.
-  const Index block = width > kColumns ? 8 : 256;
-  for (Index first = 0; first < rows; first += block, x += block * width) {
-    const Index count = std::min(block, rows - first);
-    for (Index t = 0; t < width; t += kDoubleLanes) {
-      const Doubles pivot = read<Doubles>(pivots + t);
-      Doubles sum = {}, square = {};
-      for (Index row = 0; row < count; ++row) {
-        prefetch(x + row * width + t, 4 * block * width, 1);
-        const Doubles difference = load_as<double>(x + row * width + t) - pivot;
-        sum += difference, square += difference * difference;
+template <class E>
+void spread_rows(const Spread& given, const E* from, E* to) {
+  constexpr Index kAll = kLanesOf<E>;
+  const Spread job = given;
+  for (Index block = 0; block < job.outer; ++block, from += job.windows * job.inner) {
+    for (Index cell = 0; cell < job.cells; ++cell, to += job.inner) {
+      const Taps taps = job.taps[cell];
+      const E* const first = from + taps.first * job.inner;
+      Index t = 0;
+      for (; t + 4 * kAll <= job.inner; t += 4 * kAll)
+        spread_block<4>(job, taps, first + t, to + t);
+      for (; t < job.inner; t += kAll) {
+        const Index start = std::min(t, job.inner - kAll);
+        spread_block<1>(job, taps, first + start, to + start);
       }
-      write(sums + t, read<Doubles>(sums + t) + sum);
-      write(squares + t, read<Doubles>(squares + t) + square);
     }
   }
 }

@@ -34,13 +34,14 @@ void in_blocks(const Rows& rows, const List& list, Index row) {
   // The widest vectors come with twice as many registers.
   constexpr int kWidest = kVectorBytes == kWidestVectorBytes ? 8 : 4;
   Index c = 0;
-  for (; c + kWidest * kLanes <= rows.channels; c += kWidest * kLanes) {
-    Kernel::run(Block<kWidest, true>{c, kLanes}, rows, list, row);
+  if constexpr (!kIsRareSet) {
+    for (; c + kWidest * kLanes <= rows.channels; c += kWidest * kLanes) {
+      Kernel::run(Block<kWidest, true>{c, kLanes}, rows, list, row);
+    }
   }
-  for (; c + kLanes <= rows.channels; c += kLanes) {
-    Kernel::run(Block<1, true>{c, kLanes}, rows, list, row);
+  for (; c < rows.channels; c += kLanes) {
+    Kernel::run(Block<1, false>{c, std::min<Index>(rows.channels - c, kLanes)}, rows, list, row);
   }
-  if (c < rows.channels) Kernel::run(Block<1, false>{c, rows.channels - c}, rows, list, row);
 }
 
 template <class T>

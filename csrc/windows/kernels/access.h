@@ -47,17 +47,41 @@ struct Places {
   JAXPOOL_INLINE Index operator[](int v) const { return v == N - 1 ? last : v * kLanesIn<Op>; }
 };
 
-// Calls `body.strip(job, places)` for each strip of a stage.
-template <class Op, class Body>
-JAXPOOL_INLINE void for_each_strip(const Stage& stage, const Body& body) {
+// Which numbers of vectors a kernel has loops for, as a sum of 1, 2 and kBlock. Each loop takes
+// long to compile, and a wide one gains little where a tap takes many instructions.
+template <class Op, class Source>
+constexpr int kWidths = kIsRareSet         ? 1
+                        : Source::kIsRare  ? 2
+                        : kReadsCodes<Op>  ? 1 + 2
+                        : Source::kIsPlain ? 1 + 2 + kBlock
+                                           : 1 + kBlock;
+
+// A kernel that calls `Body::strip(job, start, places)` until each strip of a stage is covered.
+// `start` counts from the start of the job's run.
+template <class Op, class Body, int kLoops>
+void for_each_strip(const Stage& stage, const Arrays& arrays) {
   constexpr Index kAll = kLanesIn<Op>;
+  const Body body(stage, arrays);
   for (const Job& job : stage.jobs) {
-    if (job.run > 2 * kAll) {
-      body.strip(job, Places<Op, kBlock>{job.run - kAll, kAll});
-    } else if (job.run > kAll) {
-      body.strip(job, Places<Op, 2>{job.run - kAll, kAll});
-    } else {
-      body.strip(job, Places<Op, 1>{0, job.run});
+    if constexpr (kLoops & kBlock) {
+      if (job.run > 2 * kAll) {
+        body.strip(job, 0, Places<Op, kBlock>{job.run - kAll, kAll});
+        continue;
+      }
+    }
+    const Index lanes = std::min(job.run, kAll);
+    if constexpr (kLoops & 2) {
+      if (job.run > kAll || !(kLoops & 1)) {
+        for (Index start = 0; start < job.run; start += 2 * kAll) {
+          body.strip(job, start, Places<Op, 2>{std::min(job.run - start - lanes, kAll), lanes});
+        }
+        continue;
+      }
+    }
+    if constexpr (kLoops & 1) {
+      for (Index start = 0; start < job.run; start += kAll) {
+        body.strip(job, std::min(start, job.run - lanes), Places<Op, 1>{0, lanes});
+      }
     }
   }
 }
@@ -65,26 +89,21 @@ JAXPOOL_INLINE void for_each_strip(const Stage& stage, const Body& body) {
 // Carries out a job's `Prefetch`, into the second-level cache.
 class Prefetcher {
  public:
-  JAXPOOL_INLINE Prefetcher(const Arrays& arrays, const Job& job)
+  // Of the parts of a strip, only the one at the start prefetches.
+  JAXPOOL_INLINE Prefetcher(const Arrays& arrays, const Job& job, Index start = 0)
       : next_(arrays.next_tile[job.prefetch.stream] + job.prefetch.offset),
-        bytes_(job.prefetch.lines * kLineBytes) {}
+        bytes_(start == 0 ? job.prefetch.lines * kLineBytes : 0) {}
 
   JAXPOOL_INLINE void step() {
-    const std::uintptr_t end = next_ + bytes_;
-    for (; next_ + kBlock * kLineBytes <= end; next_ += kBlock * kLineBytes) {
-      JAXPOOL_UNROLL
-      for (int line = 0; line < kBlock; ++line) fetch(next_ + line * kLineBytes);
+    // Two lines at a time take half the branches, and one line too many does no harm.
+    for (std::uintptr_t byte = 0; byte < bytes_; byte += 2 * kLineBytes) {
+      prefetch_far(nullptr, Index(next_ + byte));
+      prefetch_far(nullptr, Index(next_ + byte + kLineBytes));
     }
-    for (; next_ != end; next_ += kLineBytes) fetch(next_);
+    next_ += bytes_;
   }
 
  private:
-  // Only a hint, so the address may lie outside every array.
-  static JAXPOOL_INLINE void fetch(std::uintptr_t address) {
-    constexpr int kLocality = 2;
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLocality);
-  }
-
   std::uintptr_t next_;
   std::uintptr_t bytes_;
 };
@@ -106,13 +125,11 @@ struct Neighbours {
   }
 };
 
-// For which strips a source has unrolled loops. They take long to compile, so rare ones have none.
-enum class Unrolled { kNone, kWholeBlocks, kAll };
-
 // The source for Input::kStates, and without kWithCodes for Input::kValues.
 template <class Op, bool kWithCodes>
 struct Stored {
-  static constexpr Unrolled kUnrolled = Unrolled::kAll;
+  static constexpr bool kIsPlain = true;  // Whether it only loads.
+  static constexpr bool kIsRare = false;
   const typename Op::Element* values;
   const std::uint32_t* codes;
 
@@ -156,12 +173,10 @@ JAXPOOL_INLINE std::uint64_t high_product(std::uint64_t a, std::uint64_t b) {
 // The source for Input::kOperand, whose elements are of type T.
 template <class Op, class T>
 struct Operand {
-  // The usual conversions are from 16-bit floats, and from bytes for a sum.
-  static constexpr bool kIsUsual =
-      std::is_same_v<Op, Sum<std::uint32_t>> ? sizeof(T) == 1 : std::is_enum_v<T>;
-  static constexpr Unrolled kUnrolled = std::is_same_v<T, typename Op::Element> ? Unrolled::kAll
-                                        : kIsUsual && !kReadsCodes<Op> ? Unrolled::kWholeBlocks
-                                                                       : Unrolled::kNone;
+  static constexpr bool kIsPlain = false;
+  // Integers are seldom compared as floats or wider than a byte.
+  static constexpr bool kIsRare =
+      std::is_integral_v<T> && (std::is_same_v<typename Op::Element, float> || sizeof(T) > 1);
   const T* values;
   const std::uint8_t* winners;
   const std::uint8_t* mask;
@@ -227,6 +242,19 @@ struct Sink {
         finish(arrays.finish),
         finishes(!arrays.finish.does_nothing()) {}
 
+  // Lets a zero of the padding compete, in the lanes where `tap` is its number and not -1.
+  JAXPOOL_INLINE void add_zero(State& state, Floats tap) const {
+    Ints wins = state.value < 0;
+    if constexpr (Op::kCodes == Codes::kFound) {
+      const Ints code = __builtin_convertvector(tap, Ints);
+      wins = (wins | ((state.value == 0) & (code < Ints(state.code)))) & (tap >= 0);
+      state.code = Words(select(wins, Floats(code), Floats(state.code)));
+    } else {
+      wins &= tap >= 0;
+    }
+    state.value = select(wins, flipped(Floats{}, finish.flip), state.value);
+  }
+
   // The tables are read at `dense + places[v]` for vector `v`.
   template <int N, class Where>
   JAXPOOL_INLINE void finish_all(Block<Op, N>& block, Index dense, const Where& places) const {
@@ -247,6 +275,13 @@ struct Sink {
       }
       JAXPOOL_UNROLL
       for (int v = 0; v < N; ++v) states[v].value = sums[v];
+    }
+    if constexpr (Op::kSelects && std::is_same_v<Element, float>) {
+      if (finish.zero_taps) {
+        JAXPOOL_UNROLL
+        for (int v = 0; v < N; ++v)
+          add_zero(states[v], read<Floats>(finish.zero_taps + dense + places[v]));
+      }
     }
     if constexpr (Op::kSelects) {
       JAXPOOL_UNROLL

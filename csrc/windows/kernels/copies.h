@@ -74,15 +74,8 @@ void convert_runs(const Stage& stage, const Arrays& arrays) {
     Prefetcher prefetcher(arrays, job);
     for (; job.repeats > 0; --job.repeats) {
       prefetcher.step();
-      if (job.run == kBlock * kLanes) {
-        JAXPOOL_UNROLL
-        for (Index i = 0; i < kBlock * kLanes; i += kLanes)
-          convert(job.source + i, job.target + i, job.dense + i, kLanes);
-      } else {
-        for (Index i = 0; i < job.run; i += kLanes) {
-          convert(job.source + i, job.target + i, job.dense + i,
-                  std::min<Index>(job.run - i, kLanes));
-        }
+      for (Index i = 0; i < job.run; i += kLanes) {
+        convert(job.source + i, job.target + i, job.dense + i, job.run - i);
       }
       job.source += job.source_step;
       job.target += job.target_step;

@@ -67,9 +67,23 @@ struct Scanner {
   std::uint32_t tap_code;
   const Arrays& arrays;
 
+  JAXPOOL_INLINE Scanner(const Stage& stage, const Arrays& arrays)
+      : source(arrays),
+        sink(arrays),
+        windows(stage.scan.taps.data()),
+        window_count(Index(stage.scan.taps.size())),
+        step(stage.scan.step),
+        period(stage.scan.period),
+        source_pitch(stage.scan.source_pitch),
+        target_pitch(stage.scan.target_pitch),
+        dense_pitch(stage.scan.dense_pitch),
+        tap_code(stage.scan.tap_code),
+        arrays(arrays) {}
+
   template <int N>
-  JAXPOOL_INLINE void strip(Job job, Places<Op, N> places) const {
-    Prefetcher prefetcher(arrays, job);
+  JAXPOOL_INLINE void strip(Job job, Index start, Places<Op, N> places) const {
+    Prefetcher prefetcher(arrays, job, start);
+    job.source += start, job.target += start, job.dense += start;
     for (; job.repeats > 0; --job.repeats) {
       // With dilation, the windows fall into classes that share no taps.
       for (Index first = 0; first < std::min(period, window_count); ++first)
@@ -147,16 +161,16 @@ struct Scanner {
   }
 };
 
-template <class Op, class Source, bool kSettles = false>
+template <class Op, class Source>
 void pool_by_scanning(const Stage& stage, const Arrays& arrays) {
-  const Scan& scan = stage.scan;
-  if constexpr (std::is_same_v<Op, Sum<float>> && !kSettles) {
-    if (scan.longest > kAddedInTurn) return pool_by_scanning<Op, Source, true>(stage, arrays);
+  // A scan has so much to keep track of that a short run takes as long in a wide loop as in a
+  // narrow one.
+  constexpr int kLoops = kIsRareSet ? 1 : kReadsCodes<Op> ? 2 : 2 + kBlock;
+  if constexpr (std::is_same_v<Op, Sum<float>>) {
+    if (stage.scan.longest > kAddedInTurn)
+      return for_each_strip<Op, Scanner<Op, Source, true>, kLoops>(stage, arrays);
   }
-  for_each_strip<Op>(stage, Scanner<Op, Source, kSettles>{
-                                Source(arrays), Sink<Op>(arrays), scan.taps.data(),
-                                Index(scan.taps.size()), scan.step, scan.period, scan.source_pitch,
-                                scan.target_pitch, scan.dense_pitch, scan.tap_code, arrays});
+  for_each_strip<Op, Scanner<Op, Source, false>, kLoops>(stage, arrays);
 }
 
 }  // namespace jaxpool::windows::JAXPOOL_ISA

@@ -22,16 +22,24 @@ struct Pick {
   }
 };
 
+// Where the tables are read for vectors that belong to one job each.
 struct DenseOffsets {
   const Job* jobs;
   JAXPOOL_INLINE Index operator[](int j) const { return jobs[j].dense; }
 };
 
-template <class Op, class Source, Fetch kFetch>
-struct Shuffled {
-  using B = Block<Op, kBlock>;
+// How many jobs share the work of reading the recipe.
+template <class Op>
+constexpr int kShuffledJobs = kIsRareSet                    ? 1
+                              : Op::kCodes == Codes::kFound ? 2
+                                                            : kBlock;
 
-  Source sources[kBlock];  // Each starts at its job.
+template <class Op, class Source, Fetch kFetch, int N = kShuffledJobs<Op>>
+struct Shuffled {
+  using B = Block<Op, N>;
+
+  Source source;
+  Index starts[N];  // Of each job.
   const Index* offsets;
   const std::uint32_t* vectors;
 
@@ -48,66 +56,45 @@ struct Shuffled {
     const Index offset = start + offsets[pick];
     B taps;
     JAXPOOL_UNROLL
-    for (int j = 0; j < kBlock; ++j)
-      taps.states[j] = Op::only(counts, sources[j].state(offset, load));
+    for (int j = 0; j < N; ++j)
+      taps.states[j] = Op::only(counts, source.from(starts[j]).state(offset, load));
     return taps;
   }
 
   // Every column has at least one pick.
   JAXPOOL_INLINE B fold(Shuffles::Column column) const {
     Index pick = column.first_pick;
-    const Index last = pick + column.picks - 1;
-    B total;
-    if constexpr (Op::kSelects || !std::is_same_v<typename Op::Element, float>) {
-      total.begin(fetch(column.source, pick), code(pick));
-    } else {
-      // Lanes that do not count add +0. How many there are must not decide the sign of a zero.
-      total = B::empty();
-      total.add(fetch(column.source, pick), code(pick));
-    }
-    if constexpr (kReadsCodes<Op>) {
-      while (pick++ < last) total.add(fetch(column.source, pick), code(pick));
-    } else {
-      for (; pick + 1 < last; pick += 2) {
-        total.add(fetch(column.source, pick + 1), code(pick + 1), fetch(column.source, pick + 2),
-                  code(pick + 2));
-      }
-      if (pick < last) total.add(fetch(column.source, last), code(last));
-    }
+    const Index end = pick + column.picks;
+    // Lanes that do not count add +0. How many there are must not decide the sign of a zero.
+    B total = B::empty();
+    if constexpr (Op::kSelects) total.begin(fetch(column.source, pick), code(pick)), ++pick;
+    for (; pick < end; ++pick) total.add(fetch(column.source, pick), code(pick));
     return total;
   }
 };
 
 template <class Op, class Source, Fetch kFetch>
 void pool_by_shuffling(const Stage& stage, const Arrays& arrays) {
-  const Source source(arrays);
+  constexpr int N = kShuffledJobs<Op>;
   const Sink<Op> sink(arrays);
   const Shuffles& shuffles = *stage.shuffles;
+  Shuffled<Op, Source, kFetch> block = {
+      Source(arrays), {}, shuffles.offsets.data(), shuffles.vectors.data()};
   const Job* const end = stage.jobs.data() + stage.jobs.size();
-  for (const Job* jobs = stage.jobs.data(); jobs < end; jobs += kBlock) {
-    const Shuffled<Op, Source, kFetch> block = {
-        {source.from(jobs[0].source), source.from(jobs[1].source), source.from(jobs[2].source),
-         source.from(jobs[3].source)},
-        shuffles.offsets.data(),
-        shuffles.vectors.data()};
+  for (const Job* jobs = stage.jobs.data(); jobs < end; jobs += N) {
+    JAXPOOL_UNROLL
+    for (int j = 0; j < N; ++j) block.starts[j] = jobs[j].source;
     Prefetcher prefetcher(arrays, jobs[0]);
     const Shuffles::Column* column = shuffles.columns.data();
-    // The jobs of a block are sorted, from the longest run to the shortest.
-    const Index longest = jobs[0].run, shortest = jobs[kBlock - 1].run;
-    for (Index start = 0; start < longest; start += kLanesIn<Op>, ++column) {
+    // The jobs are sorted, from the longest run to the shortest.
+    for (Index start = 0, longest = jobs[0].run; start < longest; start += kLanesIn<Op>, ++column) {
       prefetcher.step();
-      Block<Op, kBlock> total = block.fold(*column);
+      Block<Op, N> total = block.fold(*column);
       sink.finish_all(total, start, DenseOffsets{jobs});
-      if (start + kLanesIn<Op> <= shortest) {
-        JAXPOOL_UNROLL
-        for (int j = 0; j < kBlock; ++j)
-          sink.put(jobs[j].target + start, total.states[j], kLanesIn<Op>);
-      } else {
-        JAXPOOL_UNROLL
-        for (int j = 0; j < kBlock; ++j) {
-          const Index left = jobs[j].run - start;
-          if (left > 0) sink.put(jobs[j].target + start, total.states[j], left);
-        }
+      JAXPOOL_UNROLL
+      for (int j = 0; j < N; ++j) {
+        const Index left = jobs[j].run - start;
+        if (__builtin_expect(left > 0, 1)) sink.put(jobs[j].target + start, total.states[j], left);
       }
     }
   }

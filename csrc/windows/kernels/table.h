@@ -6,6 +6,7 @@
 
 #include "windows/kernels/copies.h"
 #include "windows/kernels/direct.h"
+#include "windows/kernels/rolled.h"
 #include "windows/kernels/scan.h"
 #include "windows/kernels/shuffled.h"
 #include "windows/kernels/stretches.h"
@@ -127,6 +128,23 @@ inline Kernel* find_scan(Reduction reduction, Input input) {
   no_such_kernel();
 }
 
+template <class Op>
+Kernel* rolled_for(Index side, Index stride) {
+  if (stride == 2 && side == 2) return pool_by_rolling<Op, 2, 2>;
+  if (stride == 2 && side == 3) return pool_by_rolling<Op, 3, 2>;
+  if (stride == 1 && side == 3) return pool_by_rolling<Op, 3, 1>;
+  if (stride == 1 && side == 5) return pool_by_rolling<Op, 5, 1>;
+  if (stride == 1 && side == 7) return pool_by_rolling<Op, 7, 1>;
+  if (stride == 1 && side == 9) return pool_by_rolling<Op, 9, 1>;
+  no_such_kernel();
+}
+
+inline Kernel* find_rolled(Reduction reduction, Index side, Index stride) {
+  if (reduction == Reduction::kSum) return rolled_for<FloatSum>(side, stride);
+  if (reduction == Reduction::kMax) return rolled_for<FloatMax>(side, stride);
+  no_such_kernel();
+}
+
 inline Kernel* find_stretches(Reduction reduction) {
   if (reduction == Reduction::kSum) return pool_stretches<FloatSum>;
   if (reduction == Reduction::kIntegerSum) return pool_stretches<IntegerSum>;
@@ -148,7 +166,8 @@ inline Kernel* find_convert(Reduction reduction, Type type) {
   no_such_kernel();
 }
 
-const Kernels kKernels = {kVectorBytes,   find_direct,  find_shuffled,    find_scan,
-                          find_stretches, find_convert, transpose_states, repeat_elements};
+const Kernels kKernels = {kVectorBytes, find_direct,      find_shuffled,
+                          find_scan,    find_rolled,      find_stretches,
+                          find_convert, transpose_states, repeat_elements};
 
 }  // namespace jaxpool::windows::JAXPOOL_ISA

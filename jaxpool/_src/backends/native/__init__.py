@@ -16,8 +16,7 @@ _FLOATS = ("float32", "bfloat16", "float16")
 _BYTES = ("uint8", "int8")
 _COMPARED = (*_FLOATS, *_BYTES, "bool")
 _SUMMED = (*_FLOATS, *_BYTES, "uint16", "int16", "bool")
-_MASK_OR_MODE = Feature.MASK | Feature.COUNT, Feature.MODE
-_MASK_AND_MODE = (Feature.MASK | Feature.MODE,)
+_ALL = (Feature.MASK | Feature.COUNT | Feature.MODE,)
 
 
 def rules(target: Target) -> Rules:
@@ -33,19 +32,19 @@ def rules(target: Target) -> Rules:
 
     at_indices = "there is no kernel for reading or writing at given indices"
     return {
-        ops.WindowSum: kernel(_fold, _SUMMED, _MASK_OR_MODE),
-        ops.WindowSpread: kernel(_fold, _FLOATS, _MASK_OR_MODE),
-        ops.WindowMax: kernel(_fold, _COMPARED, _MASK_OR_MODE),
-        ops.WindowArgmax: kernel(_fold, _COMPARED, _MASK_OR_MODE),
-        ops.Put: kernel(_fold, _FLOATS, _MASK_OR_MODE),
+        ops.WindowSum: kernel(kernels.over_windows, _SUMMED, _ALL),
+        ops.WindowSpread: kernel(kernels.over_windows, _FLOATS, _ALL),
+        ops.WindowMax: kernel(kernels.over_windows, _COMPARED, _ALL),
+        ops.WindowArgmax: kernel(kernels.over_windows, _COMPARED, _ALL),
+        ops.Put: kernel(kernels.over_windows, _FLOATS, _ALL),
         ops.QuantizedMean: kernel(kernels.quantized_mean, _BYTES),
         ops.Place: kernel(kernels.at_indices, (*_SUMMED, "int32")),
         ops.PlaceTranspose: kernel(kernels.at_indices, (*_SUMMED, "int32")),
-        ops.WindowMedian: kernel(filters.median, _SUMMED, _MASK_AND_MODE),
-        ops.Blur: kernel(filters.blur, _FLOATS, _MASK_AND_MODE),
-        ops.BlurTranspose: kernel(filters.blur, _FLOATS, _MASK_AND_MODE),
-        ops.WindowMoments: kernel(filters.moments, ("float32",), _MASK_AND_MODE),
-        ops.MomentGradient: kernel(filters.moments, ("float32",), _MASK_AND_MODE),
+        ops.WindowMedian: kernel(filters.median, _SUMMED, _ALL),
+        ops.Blur: kernel(filters.blur, _FLOATS, _ALL),
+        ops.BlurTranspose: kernel(filters.blur, _FLOATS, _ALL),
+        ops.WindowMoments: kernel(filters.moments, ("float32",), _ALL),
+        ops.MomentGradient: kernel(filters.moments, ("float32",), _ALL),
         **dict.fromkeys((ops.PyramidSum, ops.PyramidSpread), kernel(regions.by_levels, _FLOATS)),
         **dict.fromkeys(regions.NAMES, kernel(regions.compute, _FLOATS)),
         **dict.fromkeys(segments.NAMES, kernel(segments.compute, _FLOATS)),
@@ -64,11 +63,6 @@ def rules(target: Target) -> Rules:
     }
 
 
-def _fold(operation: ops.Windowed, *operands: Array) -> Array | Arrays:
-    compute = filters.with_modes if operation.window.has_modes else kernels.over_windows
-    return compute(operation, *operands)
-
-
 def _objection(
     dtypes: Sequence[str], target: Target, operation: Any, operands: Types
 ) -> Refusal | Drawback | None:
@@ -79,7 +73,7 @@ def _objection(
     if isinstance(operation, ops.Windowed):
         if (rank := operation.window.rank) > kernels.RANK:
             return Refusal(f"the kernels serve up to {kernels.RANK} spatial axes, and not {rank}")
-        if reason := filters.obstacle(operation, operands):
+        if reason := kernels.obstacle(operation, operands):
             return Refusal(reason, excused=True)
     if reason := probe.obstacle():
         return Refusal(reason)

@@ -10,6 +10,7 @@ from jax import Array, ShapeDtypeStruct
 
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import library
+from jaxpool._src.geometry.padding import is_thin
 from jaxpool._src.geometry.window import Axis, Plane, Shape, Sliding, Window
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays, Types, types_of
@@ -37,16 +38,26 @@ _FILTERS: dict[type, str] = {
 }
 
 
-def is_filter(operation: object) -> bool:
-    """Whether the handler of the filters serves it, which alone knows padding modes."""
-    has_modes = isinstance(operation, ops.Windowed) and operation.window.has_modes
-    return has_modes or type(operation) in _FILTERS
+def obstacle(operation: ops.Windowed, operands: Types) -> str | None:
+    """Why the kernels leave an operation over windows to pure JAX, if they do."""
+    window = operation.window
+    if isinstance(operation, ops.Blur) and split(operands[1].shape, window)[1] != 1:
+        return "the kernel has one filter for all channels"
+    if not (window.has_modes or type(operation) in _FILTERS):
+        return None
+    # The kernels write out all of a wide padding between the first tap and the last.
+    axes = window.sliding.values()
+    reach = math.prod(axis.low + axis.size + axis.beyond for axis in axes)
+    needed = math.prod(window.sizes) + math.prod(window.outs) + window.cells
+    if not all(map(is_thin, axes)) and reach > 4 * needed:
+        return "the padding is far wider than the input and the window"
+    return None
 
 
 def over_windows(operation: ops.Windowed, x: Array, *others: Array) -> Array | Arrays:
-    """Computes a sum, an extreme or the transpose of one, without a padding mode."""
+    """Computes a sum, an extreme or the transpose of one."""
     if isinstance(operation, ops.Maskable):
-        others = tuple(_for_batch(mask, x, operation.window) for mask in others)
+        others = tuple(for_batch(mask, x, operation.window) for mask in others)
     first, *rest = operation.result_types(*types_of([x]))
     # An empty window's minimum comes back as 255, which is no valid bool, so it is stored as uint8
     # and converted.
@@ -84,18 +95,6 @@ def attributes(operation: object) -> dict[str, str | bool | np.generic]:
         "order": order.name.lower(),
         "of_extremes": getattr(operation, "of_extremes", False),
         "masked": masked,
-    }
-
-
-def _filter_attributes(operation: object, axes: list[Axis]) -> dict[str, str | np.generic]:
-    # An axis without padding has no mode, and takes that of another. A blur must name one.
-    usual = next((axis.mode for axis in axes if axis.mode), None)
-    modes = [
-        axis.mode or usual or ("zeros" if isinstance(operation, ops.Blur) else "none")
-        for axis in axes
-    ]
-    return {
-        "padding_mode": ",".join(modes) if len(set(modes)) > 1 else modes[0],
         "correction": np.float64(getattr(operation, "correction", 0)),
     }
 
@@ -126,12 +125,13 @@ def _run(
     Nothing is reshaped here, because XLA would copy a bfloat16 array to do that.
     """
     axes = [_UNIT_AXIS] * (RANK - len(axes)) + axes
-    handler, given = library.TARGET, attributes(operation)
-    if is_filter(operation):
-        handler, given = library.FILTERS, given | _filter_attributes(operation, axes)
+    handler = library.FILTERS if type(operation) in _FILTERS else library.TARGET
+    modes = ",".join(axis.mode or "none" for axis in axes)
     fields = np.array([number for axis in axes for number in _describe(axis)], np.int64)
     call = jax.ffi.ffi_call(handler, results)
-    return call(*operands, axes=fields, shapes=packed(shapes), **given)
+    return call(
+        *operands, axes=fields, shapes=packed(shapes), padding_mode=modes, **attributes(operation)
+    )
 
 
 def packed(shapes: Sequence[Shape]) -> np.ndarray:
@@ -150,11 +150,11 @@ def _zero_points(zero_point: Array, x: Array, window: Window) -> Array:
     return full.reshape(math.prod(lead), channels)
 
 
-def _for_batch(mask: Array, x: Array, window: Window) -> Array:
-    """Broadcasts a mask until each of its items serves a stretch of neighbouring items of `x`."""
-    mask, (lead, _) = _for_channels(mask, x, window), split(x.shape, window)
-    varying = max((i + 1 for i in range(len(lead)) if mask.shape[i] != 1), default=0)
-    return jnp.broadcast_to(mask, (*lead[:varying], *mask.shape[varying:]))
+def for_batch(array: Array, x: Array, window: Window) -> Array:
+    """Broadcasts an array until each of its items serves a stretch of neighbouring items of `x`."""
+    array, (lead, _) = _for_channels(array, x, window), split(x.shape, window)
+    varying = max((i + 1 for i in range(len(lead)) if array.shape[i] != 1), default=0)
+    return jnp.broadcast_to(array, (*lead[:varying], *array.shape[varying:]))
 
 
 def _for_channels(array: Array, x: Array, plane: Plane) -> Array:

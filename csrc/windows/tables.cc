@@ -1,4 +1,4 @@
-// What the sums of a tile are divided by.
+// The tables with an entry for each window of a tile, such as what its sum is divided by.
 #include <cmath>
 
 #include "windows/program.h"
@@ -6,44 +6,42 @@
 namespace jaxpool::windows {
 namespace {
 
-// For each element of the tile's windows: how many of its taps are real, or also padding if
-// `padded`, but at least `least`. A count is a product of one factor for each axis.
-OwnedTable count_taps(const Plan& plan, const Box& box, bool padded, float least, Index margin) {
-  const Axis* axes = plan.call.axes;
-  const auto counts_all = [&](const Axis& axis) { return axis.counts_every_tap(padded); };
-  if (std::all_of(axes, axes + kRank, counts_all))
-    return OwnedTable::uniform(float(plan.call.cells()));
-
-  const Range* windows = plan.call.backward() ? box.sources : box.targets;
-  std::vector<float> factors[kRank];
+// `along(a, i)` describes window `i` of an axis, and `join` makes an entry from three of those.
+template <class Along, class Join>
+OwnedTable tabulate(const Plan& plan, const Box& box, Index margin, Along along, Join join) {
+  const Positions* windows = plan.call.backward() ? box.sources : box.targets;
+  std::vector<decltype(along(0, 0))> parts[kRank];
   for (int a = 0; a < kRank; ++a) {
-    const Axis& axis = axes[a];
-    const Range counted = padded ? Range{-axis.low, axis.size + axis.high} : Range{0, axis.size};
-    for (Index i = windows[a].begin; i < windows[a].end; ++i) {
-      factors[a].push_back(float(axis.window(i, counted).count));
-    }
+    for (Index i = 0; i < windows[a].size(); ++i) parts[a].push_back(along(a, windows[a][i]));
   }
   const Index channels = box.channels.size(), row = windows[kWidth].size() * channels;
   const Index item = windows[kDepth].size() * windows[kHeight].size() * row;
-  OwnedTable counts = {std::vector<float>(item * box.batch.size() + margin, 1), true};
-  float* entry = counts.values.data();
-  float previous = -1;
-  for (float deep : factors[kDepth]) {
-    for (float tall : factors[kHeight]) {
-      if (deep * tall == previous) {
+  OwnedTable table = {std::vector<float>(item * box.batch.size() + margin, 1), true};
+  float* entry = table.values.data();
+  for (const auto& deep : parts[kDepth]) {
+    for (const auto& tall : parts[kHeight]) {
+      if (&tall != parts[kHeight].data() && tall == (&tall)[-1]) {
         entry = std::copy_n(entry - row, row, entry);
         continue;
       }
-      previous = deep * tall;
-      for (float wide : factors[kWidth]) {
-        *entry = std::max(previous * wide, least);
-        repeat_entries(entry, 1, channels);
-        entry += channels;
-      }
+      for (const auto& wide : parts[kWidth])
+        entry = std::fill_n(entry, channels, join(deep, tall, wide));
     }
   }
-  repeat_entries(counts.values.data(), item, item * box.batch.size());
-  return counts;
+  repeat_entries(table.values.data(), item, item * box.batch.size());
+  return table;
+}
+
+// How many taps of each window are real, or also padding if `padded`, but at least `least`.
+OwnedTable count_taps(const Plan& plan, const Box& box, bool padded, float least, Index margin) {
+  const Axis* axes = plan.call.axes;
+  const auto counts_all = [&](const Axis& axis) { return axis.keeps_within(axis.counted(padded)); };
+  if (std::all_of(axes, axes + kRank, counts_all))
+    return OwnedTable::uniform(float(plan.call.cells()));
+  return tabulate(
+      plan, box, margin,
+      [&](int a, Index i) { return float(axes[a].window(i, axes[a].counted(padded)).count); },
+      [=](float deep, float tall, float wide) { return std::max(deep * tall * wide, least); });
 }
 
 // Both parts are positive, so that an infinite sum gives an infinite mean, and not a NaN.
@@ -78,6 +76,24 @@ void repeat_entries(float* table, Index period, Index size) {
   for (Index filled = period; filled < size; filled *= 2) {
     std::copy_n(table, std::min(filled, size - filled), table + filled);
   }
+}
+
+OwnedTable tabulate_zero_taps(const Plan& plan, const Box& box, Index margin) {
+  static constexpr Index kNone = INT64_MAX;
+  const Axis* axes = plan.call.axes;
+  const Index codes[kRank] = {axes[kHeight].kernel * axes[kWidth].kernel, axes[kWidth].kernel, 1};
+  // The first tap on a zero is the first along one axis, and tap 0 along the others.
+  const auto along = [&](int a, Index i) {
+    const Axis& axis = axes[a];
+    if (axis.mode != Mode::kZeros) return kNone;
+    if (axis.extent(i).begin < 0) return Index(0);
+    const Taps taps = axis.window(i, {axis.size, axis.size + axis.high});
+    return taps.count > 0 ? taps.skipped * codes[a] : kNone;
+  };
+  return tabulate(plan, box, margin, along, [](Index deep, Index tall, Index wide) {
+    const Index tap = std::min({deep, tall, wide});
+    return tap < kNone ? float(tap) : -1.0f;
+  });
 }
 
 void tabulate_divisors(const Plan& plan, const Box& box, Program& program) {
