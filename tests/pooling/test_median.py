@@ -23,6 +23,17 @@ CASES = {
     "3x3": ((9, 11), SAME | {"kernel_size": (3, 3), "padding_mode": "reflect"}, "bfloat16"),
     "masked": ((9, 11), SAME | {"kernel_size": (2, 2), "mask": MASK}, "uint8"),
     "6x6": ((9, 11), {"kernel_size": (6, 6), "stride": 2, "padding": 2, "mask": MASK}, "float32"),
+    "overhang": (
+        (9, 11),
+        {
+            "kernel_size": (7, 4),
+            "stride": 3,
+            "padding": 2,
+            "ceil_mode": True,
+            "padding_mode": "zeros",
+        },
+        "bfloat16",
+    ),
     "long": ((310,), {"kernel_size": (290,), "stride": 7, "padding": 30}, "float16"),
     "volume": (
         (4, 5, 6),

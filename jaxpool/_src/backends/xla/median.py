@@ -7,27 +7,48 @@ with minima and maxima. A large one finds its median's key bit by bit, by counti
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
+from jaxpool._src.backends.plain.reductions import reduce_windows
 from jaxpool._src.backends.plain.taps import Tap, Taps
-from jaxpool._src.geometry.cells import masked
+from jaxpool._src.geometry.cells import mask_planes, masked
+from jaxpool._src.geometry.padding import is_thin, pad, padded_window
+from jaxpool._src.geometry.separable import with_overhang
+from jaxpool._src.geometry.window import Window
 from jaxpool._src.numerics.dtypes import is_float
+from jaxpool._src.numerics.monoids import sums
 
-# Up to this many cells, the taps are sorted.
+# Up to this many cells, the taps are sorted. For 49, a GPU's compiler takes half a minute.
 _SORTED = 27
+# Up to this many cells, a count is one pass over a padded copy, and no loop over the taps.
+_UNROLLED = 121
+
+# Gives each window's number of keys that take part and meet a condition.
+_Count: TypeAlias = Callable[[Callable[[Array], Array]], Array]
+
+
+def _largest(dtype: np.dtype) -> np.ndarray:
+    return np.array(np.iinfo(dtype).max, dtype)
+
+
+def _nan(dtype: np.dtype) -> np.ndarray:
+    """The key of every NaN. It leaves the largest key to the taps that take no part."""
+    return np.array(np.iinfo(dtype).max - 1, dtype)
 
 
 def _to_keys(x: Array) -> Array:
-    """Both zeros have the key 0, and every NaN has the largest key."""
+    """Both zeros have the key 0."""
     if not is_float(x.dtype):
         return x.astype(np.uint8) if x.dtype == np.bool_ else x
     bits = x.view(f"i{x.dtype.itemsize}")
-    largest = np.array(np.iinfo(bits.dtype).max, bits.dtype)
-    return jnp.where(jnp.isnan(x), largest, jnp.where(bits < 0, -(bits & largest), bits))
+    keys = jnp.where(bits < 0, -(bits & _largest(bits.dtype)), bits)
+    return jnp.where(jnp.isnan(x), _nan(bits.dtype), keys)
 
 
 def _from_keys(keys: Array, dtype: np.dtype) -> Array:
@@ -45,15 +66,26 @@ def window_median(
     mask: Array | None = None,
 ) -> Sequence[Array]:
     window, keys = operation.window, _to_keys(x)
-    taps = Taps(window, [keys], mask, sharded, window.cells <= _SORTED)
-    counter = window.winner_dtype
-    nan = np.array(np.iinfo(keys.dtype).max, keys.dtype)
+    counter, nan, sorts = window.winner_dtype, _nan(keys.dtype), window.cells <= _SORTED
+    # Among integers, a winner cannot be told from a tap of the copy that takes no part.
+    distinct = is_float(x.dtype) or not operation.with_winners
+    if (
+        _SORTED < window.cells <= _UNROLLED
+        and distinct
+        and all(map(is_thin, window.sliding.values()))
+    ):
+        taps, count = _on_copy(window, keys, mask, sharded)
+    else:
+        taps = Taps(window, [keys], mask, sharded, unrolled=sorts)
+
+        def count(condition: Callable[[Array], Array], /) -> Array:
+            return taps.total(lambda tap: condition(tap.values[0]), counter)
 
     def find() -> Array:
-        median = _by_sorting(taps) if taps.unrolled else _by_counting(taps)
+        median = _by_sorting(taps) if sorts else _by_counting(taps, count(lambda _: jnp.bool(True)))
         if not is_float(x.dtype):
             return median
-        return jnp.where(taps.total(lambda tap: tap.values[0] == nan, counter) > 0, nan, median)
+        return jnp.where(count(lambda key: key == nan) > 0, nan, median)
 
     if not operation.with_winners:
         return [_from_keys(find(), x.dtype)]
@@ -71,9 +103,26 @@ def window_median(
     return [_from_keys(median, x.dtype), apart(lambda: taps.reduce(number, choose, nobody))]
 
 
+def _on_copy(window: Window, keys: Array, mask: Array | None, sharded: bool) -> tuple[Taps, _Count]:
+    """The taps of a padded copy, in which whatever takes no part has the largest key."""
+    present = mask_planes(jnp.ones((1,) * keys.ndim, bool) if mask is None else mask, window)
+    keys = pad(keys, window, sharded=sharded)
+    present = pad(present, window, window.has_modes, sharded=sharded)
+    axes = padded_window(window).sliding
+    for dim, axis in axes.items():
+        keys, present = with_overhang(keys, dim, axis), with_overhang(present, dim, axis)
+    inside = Window([replace(a, size=keys.shape[dim]) for dim, a in axes.items()], window.dims)
+    keys, counter = masked(keys, present, _largest(keys.dtype)), window.winner_dtype
+
+    def count(condition: Callable[[Array], Array]) -> Array:
+        return reduce_windows((condition(keys) & present).astype(counter), inside, sums(counter))
+
+    return Taps(inside, [keys], None, unrolled=True), count
+
+
 def _by_sorting(taps: Taps) -> Array:
     every = taps.reduce(lambda tap: [tap], operator.add, list[Tap]())
-    largest = np.array(np.iinfo(taps.arrays[0].dtype).max)
+    largest = _largest(taps.arrays[0].dtype)
     keys = [masked(tap.values[0], tap.present, largest) for tap in every]
     for i, j in _comparisons(len(keys)):
         keys[i], keys[j] = lax.min(keys[i], keys[j]), lax.max(keys[i], keys[j])
@@ -86,18 +135,23 @@ def _by_sorting(taps: Taps) -> Array:
     return median
 
 
-def _by_counting(taps: Taps) -> Array:
+def _by_counting(taps: Taps, cells: Array) -> Array:
     keys, counter = taps.arrays[0], taps.window.winner_dtype
-    cells, limits = taps.total(lambda _: jnp.ones((), bool), counter), np.iinfo(keys.dtype)
+    limits = np.iinfo(keys.dtype)
+    lowest = np.array(limits.min, keys.dtype)
 
-    def settle(i: Array, found: Array) -> Array:
-        # For signed keys, the first addition wraps around to 0.
-        candidate = found + (np.ones((), keys.dtype) << (limits.bits - 1 - i).astype(keys.dtype))
-        below = taps.total(lambda tap: tap.values[0] < candidate, counter)
-        return jnp.where(below < cells - cells // 2, candidate, found)
+    # A guess counts from the lowest key, and its last bit that is set is the one to settle. A bit
+    # that came from the loop's counter would cost a GPU a launch.
+    def settle(_: Array, guess: Array) -> Array:
+        bit = guess & -guess
+        below = taps.total(lambda tap: tap.values[0] < guess + lowest, counter)
+        found = jnp.where(below < cells - cells // 2, guess, guess - bit)
+        return found + lax.shift_right_logical(bit, np.ones((), keys.dtype))
 
-    lowest = jnp.full_like(keys, np.array(limits.min, keys.dtype), shape=taps.shape)
-    return masked(lax.fori_loop(0, limits.bits, settle, lowest), cells > 0, 0)
+    top_bit = np.ones(1, keys.dtype) << limits.bits - 1
+    first = jnp.full_like(keys, top_bit[0], shape=taps.shape)
+    found = lax.fori_loop(0, limits.bits, settle, first, unroll=2 if taps.unrolled else 1)
+    return masked(found + lowest, cells > 0, 0)
 
 
 def _comparisons(count: int) -> Iterator[tuple[int, int]]:
