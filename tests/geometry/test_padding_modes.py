@@ -70,12 +70,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("name", "mode", "options", "dtype"), CASES)
-def test_dilation_overhang_masks_and_special_values(
-    name, mode, options, dtype, implementation, request
-):
-    if (implementation, dtype) == ("lax", "float16"):
-        reason = "the gradients of a cell's copies are added up in float16"
-        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+def test_dilation_overhang_masks_and_special_values(name, mode, options, dtype, implementation):
     call = Call(name, 2, OVERHANGING | options | {"padding_mode": mode})
     x = sample((2, 7, 5, 3), dtype, "special" if call.selects else "normal")
     check(call, x, implementation, transform=lightly_optimized)
@@ -96,6 +91,30 @@ def test_dilation_overhang_masks_and_special_values(
 def test_padding_wider_than_the_input(call):
     x = sample((2, 7, 5, 3), kind="special" if call.selects else "normal")
     check(call.with_options(**WIDE), x, "xla", transform=lightly_optimized)
+
+
+# Both axes are pooled in parts. The second ends in a shorter part, and hangs over its padding.
+IN_PARTS = {
+    "kernel_size": (20, 13),
+    "stride": (1, 3),
+    "padding": ((9, 9), (6, 7)),
+    "ceil_mode": True,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "dtype"),
+    [
+        ("max_pool_with_indices", {"padding_mode": ("symmetric", "zeros")}, "bfloat16"),
+        ("min_pool", {"padding_mode": ("zeros", "circular"), "mask": MASK[:, :4, :4]}, "int8"),
+        ("avg_pool", {"padding_mode": "replicate", "mask": MASK[:, :4, :4]}, "float16"),
+        ("sum_pool", {"padding_mode": "reflect"}, "uint8"),
+    ],
+)
+def test_wide_padding_on_both_axes(name, options, dtype):
+    call = Call(name, 2, IN_PARTS | options)
+    x = sample((2, 4, 4, 3), dtype, "special" if call.selects else "normal")
+    check(call, x, "xla", transform=lightly_optimized)
 
 
 def test_a_long_sum_over_wide_padding_stays_accurate():

@@ -63,34 +63,52 @@ def is_wide(window: Window) -> bool:
     return growth(window) > 1.5 * (1 + math.prod(window.outs) / math.prod(window.sizes))
 
 
-def pad(x: Array, window: Window, fill: float = 0, *, sharded: bool = False) -> Array:
+def pad(
+    x: Array, window: Window, fill: float = 0, *, sharded: bool = False, fused: bool = False
+) -> Array:
     """`x` with its padding written out. Padding that copies no cell holds `fill`."""
     for dim, axis in window.sliding.items():
-        x = pad_along(x, dim, axis, fill, sharded=sharded)
+        x = pad_along(x, dim, axis, fill, sharded=sharded, fused=fused)
     return x
 
 
 def pad_along(
-    x: Array, dim: int, axis: Sliding, fill: float = 0, *, sharded: bool = False
+    x: Array,
+    dim: int,
+    axis: Sliding,
+    fill: float = 0,
+    *,
+    sharded: bool = False,
+    fused: bool = False,
 ) -> Array:
-    """Writes out the padding of one axis. Pass `sharded` if devices may divide that axis."""
+    """Writes out the padding of one axis.
+
+    Pass `sharded` if devices may divide that axis. Pass `fused` for a form that the compiler can
+    read without storing it, which saves a GPU a copy for each axis, and is slow on a CPU.
+    """
     if (axis.low, axis.high) == (0, 0):
         return x
     partly_read, filled = _is_partly_read(axis), axis.mode in (None, "zeros")
     if filled and not partly_read:
         return surround(x, dim, axis.low, axis.high, fill)
     if is_thin(axis):
-        return _join_edges(x, dim, axis, sharded)
+        return _join_edges(x, dim, axis, sharded, fused)
     position = lax.iota(np.int32, padded_axis(axis).size)
     if partly_read:
         position = position // axis.kernel * axis.stride + position % axis.kernel * axis.dilation
-    position -= int32(axis.low)
+    return read_along(x, dim, axis, position - int32(axis.low), fill)
+
+
+def read_along(x: Array, dim: int, axis: Sliding, position: Array, fill: float = 0) -> Array:
+    """What a padded axis holds at some positions. Padding that copies no cell holds `fill`."""
     cells = source_cells(position, axis)
     copies = jnp.take(x, cells, axis=dim, mode="clip")
-    return masked(copies, along(cells == position, dim, x.ndim), fill) if filled else copies
+    if axis.mode in (None, "zeros"):
+        return masked(copies, along(cells == position, dim, x.ndim), fill)
+    return copies
 
 
-def _join_edges(x: Array, dim: int, axis: Sliding, sharded: bool) -> Array:
+def _join_edges(x: Array, dim: int, axis: Sliding, sharded: bool, fused: bool) -> Array:
     size, low, high, mode = axis.size, axis.low, axis.high, axis.mode
     cut = functools.partial(lax.slice_in_dim, x, axis=x.ndim + dim)
     mirrors, skipped = mode in ("reflect", "symmetric"), int(mode == "reflect")
@@ -101,6 +119,10 @@ def _join_edges(x: Array, dim: int, axis: Sliding, sharded: bool) -> Array:
         before, after = cut(size - low, size), cut(0, high)
     else:
         before, after = jnp.repeat(cut(0, 1), low, dim), jnp.repeat(cut(-1, size), high, dim)
+    if fused and not sharded:
+        # Adding -0.0 changes no number, not even the sign of a zero.
+        parts = [(before, 0, size + high), (x, low, high), (after, low + size, 0)]
+        return functools.reduce(jnp.add, [surround(y, dim, *ends, -0.0) for y, *ends in parts])
     if not sharded:
         return jnp.concatenate([before, x, after], dim)
 

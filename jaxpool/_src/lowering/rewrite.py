@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.plain.wide_padding import BY_TAPS
+from jaxpool._src.backends.plain.wide_padding import IN_PARTS
 from jaxpool._src.backends.protocol import Feature, Rule, Target
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.padding import growth, is_wide, pad, padded_window
@@ -104,12 +104,13 @@ _WITHOUT_MASK: dict[type, Any] = {
 def _without_modes(
     apply: Apply, target: Target, operation: Any, x: Array, *others: Array
 ) -> Array | Arrays:
-    """Pools a padded copy, or goes through the cells that it would copy if it would be large."""
+    """Pools a padded copy, or one part of it after another if it would be large."""
     window = operation.window
     on_copy = replace(operation, window=padded_window(window))
 
     def padded(array: Array, fill: float = 0) -> Array:
-        return pad(array, window, fill, sharded=target.partitioned)
+        fused = "cpu" not in target.platforms
+        return pad(array, window, fill, sharded=target.partitioned, fused=fused)
 
     # Indices need no copy, but they make the partitioner collect a sharded axis.
     by_indices = is_wide(window) or (growth(window) > 2 and not target.partitioned)
@@ -119,12 +120,13 @@ def _without_modes(
     if is_wide(window) and isinstance(operation, Composite):
         return operation.expand(apply, x, *others)
     if is_wide(window):
-        return BY_TAPS[type(operation)](operation, x, *others)
+        return IN_PARTS[type(operation)](apply, operation, x, *others)
+    # A cell and its copies are added up before they are rounded, also where JAX transposes a sum.
+    wide = x.astype(accumulator(x.dtype)) if is_float(x.dtype) else x
+    if target.inline and isinstance(operation, ops.WindowSum) and is_float(x.dtype):
+        return apply(on_copy, padded(wide), *(padded(mask, 1) for mask in others)).astype(x.dtype)
     if not (operation.backward or isinstance(operation, ops.Take | ops.Weighted)):
         return apply(on_copy, padded(x), *(padded(mask, 1) for mask in others))
-
-    # A cell and its copies are added up before they are rounded.
-    wide = x.astype(accumulator(x.dtype)) if is_float(x.dtype) else x
     if isinstance(operation, ops.Weighted):
         others = padded(others[0]), others[1]
     if operation.backward:

@@ -18,8 +18,29 @@ from jaxpool._src.geometry.window import Sliding, Window
 
 T = TypeVar("T")
 
-# A longer loop runs in blocks of this many taps, which keeps the rounding errors of a sum small.
+# A longer loop runs in blocks of this many turns, which keeps the rounding errors of a sum small.
 _BLOCK = 256
+
+
+def fold_range(
+    part: Callable[[Array], T], count: int, combine: Callable[[T, T], T], nothing: T
+) -> T:
+    """Combines `part(0)` to `part(count - 1)` in a loop. `nothing` is the result for no part."""
+
+    def loop(part: Callable[[Array], T], count: int) -> T:
+        # Without the checkpoint, a transposed loop would keep arrays for every turn.
+        kept = jax.checkpoint(part, prevent_cse=False)
+        steps = lax.iota(jnp.int32, count)
+        return lax.scan(lambda done, i: (combine(done, kept(i)), None), nothing, steps)[0]
+
+    def block(number: Array) -> T:
+        return loop(lambda i: part(number * _BLOCK + i), _BLOCK)
+
+    blocks, rest = divmod(count, _BLOCK)
+    if blocks < 2:
+        return loop(part, count)
+    most = fold_range(block, blocks, combine, nothing)
+    return combine(most, loop(lambda i: part(count - rest + i), rest)) if rest else most
 
 
 class Tap(NamedTuple):
@@ -70,19 +91,6 @@ class Taps:
     def reduce(self, term: Callable[[Tap], T], combine: Callable[[T, T], T], nothing: T) -> T:
         """Combines a term for each tap, in their order. `nothing` is the result for no tap."""
 
-        def loop(part: Callable[[Array], T], count: int) -> T:
-            # Without the checkpoint, a transposed loop would keep arrays for every tap.
-            kept = jax.checkpoint(part, prevent_cse=False)
-            steps = lax.iota(jnp.int32, count)
-            return lax.scan(lambda done, i: (combine(done, kept(i)), None), nothing, steps)[0]
-
-        def in_blocks(part: Callable[[Array], T], count: int) -> T:
-            blocks, rest = divmod(count, _BLOCK)
-            if blocks < 2:
-                return loop(part, count)
-            most = in_blocks(lambda b: loop(lambda i: part(b * _BLOCK + i), _BLOCK), blocks)
-            return combine(most, loop(lambda i: part(count - rest + i), rest)) if rest else most
-
         def visit(arrays: Sequence[Array], taps: list[int | Array]) -> T:
             if len(taps) == len(self.axes):
                 return term(self._tap(arrays, taps))
@@ -93,7 +101,7 @@ class Taps:
 
             if self.unrolled or (dim in self.padded and axis.kernel <= UNROLLED):
                 return functools.reduce(combine, map(part, range(axis.kernel)))
-            return in_blocks(part, axis.kernel)
+            return fold_range(part, axis.kernel, combine, nothing)
 
         return visit(self.arrays, [])
 
