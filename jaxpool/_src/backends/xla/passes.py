@@ -174,12 +174,13 @@ class Slices:
         self, term: Term, monoid: Monoid, inputs: Sequence[Padded], outputs: Sequence[Array] = ()
     ) -> Array:
         """`term` gets the values of `inputs` at the tap, and those of `outputs` at the window."""
+        taps = enumerate(self.taps(inputs, outputs))
+        return functools.reduce(monoid.combine, [term(i, *tap, *outputs) for i, tap in taps])
+
+    def taps(self, inputs: Sequence[Padded], outputs: Sequence[Array] = ()) -> list[list[Array]]:
+        """For each tap, the values of `inputs` there."""
         reach = {dim: range(-a.low, a.size + a.beyond) for dim, a in self.axes.items()}
-        terms = [
-            term(number, *(x.strided(reads, reach, outputs) for x in inputs), *outputs)
-            for number, reads in enumerate(self._reads())
-        ]
-        return functools.reduce(monoid.combine, terms)
+        return [[x.strided(reads, reach, outputs) for x in inputs] for reads in self._reads()]
 
     def unfold(
         self, term: Term, monoid: Monoid, outputs: Sequence[Padded], inputs: Sequence[Array] = ()
