@@ -7,6 +7,7 @@ from jaxpool._src.backends.plain import boxes, by_axis, median, ratios, segments
 from jaxpool._src.backends.plain.indexing import Indexing
 from jaxpool._src.backends.plain.moments import moments
 from jaxpool._src.backends.protocol import Backend, Feature, Rule, Rules
+from jaxpool._src.numerics.division import rounded_divide
 
 _FILTER = (Feature.MASK | Feature.MODE,)
 _INDEXING = Indexing()
@@ -20,6 +21,7 @@ RULES: Rules = {
     ops.Put: Rule(_INDEXING.at_winners),
     **_INDEXING.rules(),
     **dict.fromkeys((ops.RatioSum, ops.RatioSpread), Rule(ratios.by_axes)),
+    ops.Quotient: Rule(lambda _, a, b: rounded_divide(a, b)),
     ops.WindowMedian: Rule(median.window_median, _FILTER),
     **dict.fromkeys((ops.Blur, ops.BlurTranspose), Rule(ops.Blur.by_slices, _FILTER)),
     **dict.fromkeys(

@@ -20,7 +20,7 @@ from jaxpool._src.operations.indexed import AtIndices, Gather, Place, PlaceTrans
 from jaxpool._src.operations.median import WindowMedian
 from jaxpool._src.operations.moments import MomentGradient, MomentTangents, OfMoments, WindowMoments
 from jaxpool._src.operations.norms import RatioSpread, RatioSum, Weighted, WindowNorm
-from jaxpool._src.operations.quantized import QuantizedMean
+from jaxpool._src.operations.quantized import QuantizedMean, Quotient
 from jaxpool._src.operations.segments import (
     OverSegments,
     SegmentMax,

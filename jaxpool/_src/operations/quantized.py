@@ -1,18 +1,36 @@
-"""The exact average of quantized integers."""
+"""The exact average of quantized integers, and the division that decides such integers."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from jax import Array, lax
+from jax import Array, ShapeDtypeStruct, lax
 
 from jaxpool._src.geometry.cells import counts, divisors, uniform_divisor
 from jaxpool._src.geometry.window import Divisor
+from jaxpool._src.numerics.division import divide_in_lowering
 from jaxpool._src.numerics.integers import rounded_quotient, saturate
-from jaxpool._src.operations.base import Apply, Composite
+from jaxpool._src.operations.base import Apply, Composite, Types
 from jaxpool._src.operations.windows import Windowed, WindowSum
 
 # Up to this many bytes, and half a divisor for the rounding, add up to less than 2**16.
 _NARROW_CELLS = 256
+
+
+@dataclass(frozen=True)
+class Quotient(Composite):
+    """The correctly rounded quotient of two float arrays of one shape. It has no derivative.
+
+    It is an operation because only some devices need a correction, which would slow the others.
+    """
+
+    name = "quotient"
+
+    def result_types(self, x: ShapeDtypeStruct, /, *_: ShapeDtypeStruct) -> Types:
+        return [x]
+
+    def expand(self, apply: Apply, /, *operands: Array) -> Array:
+        """This is right where division is, as in ONNX."""
+        return divide_in_lowering(*operands)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from jaxpool._src.numerics.integers import (
     wide_quotient,
 )
 from jaxpool._src.primitive import apply
-from jaxpool._src.quantized.stepwise import add, divide, fused_multiply_add, multiply, reciprocal
+from jaxpool._src.quantized.stepwise import add, divide, fused_multiply_add, multiply
 
 # At this ratio of scales any non-zero sum saturates, and no product overflows yet.
 _SATURATING_RATIO = 2.0**64
@@ -58,6 +58,12 @@ class Average:
     def centred_sums(self) -> Array:
         """Each window's sum of `x - zero_point`."""
         return self.sums() - self.counts() * self.zero_point
+
+    def divide(self, a: Array, b: Array) -> Array:
+        return divide(self.request, a, b)
+
+    def reciprocal(self, x: Array) -> Array:
+        return self.divide(jnp.ones_like(x), x)
 
     def rounded_then_shifted(self, steps: Array) -> Array:
         return round_to_integers(steps, self.output_zero_point, self.x.dtype)
@@ -94,9 +100,9 @@ def exact_int32(average: Average) -> Array:
 
 def rescaled(average: Average) -> Array:
     # Dividing last keeps ties exact where the scales differ by a power of two.
-    ratio = jnp.minimum(divide(average.scale, average.output_scale), _SATURATING_RATIO)
+    ratio = jnp.minimum(average.divide(average.scale, average.output_scale), _SATURATING_RATIO)
     steps = multiply(average.centred_sums().astype(np.float32), ratio)
-    steps = divide(steps, average.divisors().astype(np.float32))
+    steps = average.divide(steps, average.divisors().astype(np.float32))
     return average.rounded_then_shifted(steps)
 
 
@@ -119,7 +125,7 @@ def _in_torch_vector_loop(average: Average) -> Array:
 def torch_sliding(average: Average) -> Array:
     """The vector loop adds the zero point after it rounds, and all other code before."""
     x, window, zero_point = average.x, average.window, average.zero_point
-    steps = multiply(_float(average.centred_sums()), reciprocal(_float(average.divisors())))
+    steps = multiply(_float(average.centred_sums()), average.reciprocal(_float(average.divisors())))
     after = _in_torch_vector_loop(average)
     if window.rank == 2 and not window.channels_last:
         # A batch of single pixels is stored alike in both formats, and counts as channels last.
@@ -141,7 +147,7 @@ def torch_adaptive(average: Average) -> Array:
 
 def _torch_bins_last(average: Average) -> Array:
     sums, zero_point = _float(average.centred_sums()), _float(average.zero_point)
-    factor = reciprocal(_float(average.divisors()))
+    factor = average.reciprocal(_float(average.divisors()))
     fused = fused_multiply_add(sums, factor, zero_point)
     return jnp.where(_in_torch_vector_loop(average), fused, add(multiply(sums, factor), zero_point))
 
@@ -150,11 +156,15 @@ def _torch_bins_first(average: Average) -> Array:
     (rows, columns), unit, ndim = average.window.axes, Sliding.over_all(1), average.x.ndim
     heights = counts(Window((rows, unit), average.window.dims), ndim, padded=False)
     widths = counts(Window((unit, columns), average.window.dims), ndim, padded=False)
-    return multiply(_float(average.sums()), divide(reciprocal(_float(heights)), _float(widths)))
+    return multiply(
+        _float(average.sums()), average.divide(average.reciprocal(_float(heights)), _float(widths))
+    )
 
 
 def xnnpack(average: Average) -> Array:
-    factor = divide(average.scale, multiply(average.output_scale, _float(average.divisors())))
+    factor = average.divide(
+        average.scale, multiply(average.output_scale, _float(average.divisors()))
+    )
     return average.rounded_then_shifted(multiply(_float(average.centred_sums()), factor))
 
 
@@ -185,8 +195,10 @@ def onnxruntime(average: Average) -> Array:
     if all(gap == 0 for gap in gaps):
         return xnnpack(average)
 
-    mean = divide(_sums_in_order(average), _float(average.divisors()))
-    y = average.rounded(add(divide(mean, average.output_scale), _float(average.output_zero_point)))
+    mean = average.divide(_sums_in_order(average), _float(average.divisors()))
+    y = average.rounded(
+        add(average.divide(mean, average.output_scale), _float(average.output_zero_point))
+    )
     if any(is_static(gap) and gap != 0 for gap in gaps):
         return y
     # Symbolic sizes leave it open until the program runs.

@@ -1,9 +1,7 @@
 """Between real values and quantized integers."""
 
-import functools
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
@@ -22,6 +20,7 @@ from jaxpool._src.quantized.arguments import (
     quantizing_dtype,
     required,
 )
+from jaxpool._src.staging import staged
 
 
 def _parameter(name: str, value: Any, x: Operand) -> Operand:
@@ -41,8 +40,10 @@ def checked_parameters(
     )
 
 
-def to_integers(x: Array, scale: Array, zero_point: Array, dtype: np.dtype) -> Array:
-    steps = stepwise.divide(x.astype(scale.dtype), aligned(scale, x.ndim, dtype))
+def to_integers(
+    request: Request, x: Array, scale: Array, zero_point: Array, dtype: np.dtype
+) -> Array:
+    steps = stepwise.divide(request, x.astype(scale.dtype), aligned(scale, x.ndim, dtype))
     return round_to_integers(steps, aligned(zero_point, x.ndim, dtype), dtype)
 
 
@@ -59,15 +60,14 @@ def to_reals(x: Array, scale: Array, zero_point: Array) -> Array:
     return to_steps(x, zero_point, scale.dtype) * scale
 
 
-# The request is only part of the key under which these are traced.
-@functools.partial(jax.jit, static_argnames=("dtype", "request"))
+@staged
 def _quantize(
     x: Array, scale: Array, zero_point: Array, *, dtype: np.dtype, request: Request
 ) -> Array:
-    return to_integers(x, scale, zero_point, dtype)
+    return to_integers(request, x, scale, zero_point, dtype)
 
 
-@functools.partial(jax.jit, static_argnames="request")
+@staged
 def _dequantize(x: Array, scale: Array, zero_point: Array, *, request: Request) -> Array:
     return to_reals(x, scale, zero_point)
 

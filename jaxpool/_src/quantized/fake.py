@@ -1,6 +1,5 @@
 """Fake quantization: the values of the integer path, with gradients that one can train on."""
 
-import functools
 from typing import Any
 
 import jax
@@ -45,29 +44,27 @@ def _surrogate_jvp(
     return _with_derivatives_of(*primals), tangents[1]
 
 
-def _straight_through(x: Array, scale: Array, zero_point: Array, integers: Array) -> Array:
+def _straight_through(
+    request: Request, x: Array, scale: Array, zero_point: Array, integers: Array
+) -> Array:
     """The real values of `integers`, which are `x` quantized and clamped, in the dtype of `scale`.
 
     Its derivatives take the rounding error, counted in steps, for a constant.
     """
     x, scale = x.astype(scale.dtype), aligned(scale, x.ndim, integers.dtype)
-    ratio = stepwise.divide(lax.stop_gradient(x), lax.stop_gradient(scale))
+    ratio = stepwise.divide(request, x, scale)
     steps = to_steps(integers, zero_point, scale.dtype)
     passed = (steps == jnp.rint(ratio)) & ~jnp.isnan(x)
     surrogate = jnp.where(passed, x, 0.0) + scale * (steps - jnp.where(passed, ratio, 0.0))
     return _with_derivatives_of(to_reals(integers, scale, zero_point).astype(x.dtype), surrogate)
 
 
-def _constant_integers(x: Array, scale: Array, zero_point: Array, dtype: np.dtype) -> Array:
-    return to_integers(lax.stop_gradient(x), lax.stop_gradient(scale), zero_point, dtype)
-
-
-@functools.partial(jax.jit, static_argnames=("dtype", "request"))
+@staged
 def _fake_quantize(
     x: Array, scale: Array, zero_point: Array, *, dtype: np.dtype, request: Request
 ) -> Array:
-    integers = _constant_integers(x, scale, zero_point, dtype)
-    return _straight_through(x, scale, zero_point, integers).astype(x.dtype)
+    integers = to_integers(request, x, scale, zero_point, dtype)
+    return _straight_through(request, x, scale, zero_point, integers).astype(x.dtype)
 
 
 @staged
@@ -81,17 +78,19 @@ def _fake_quantized_avg_pool(
     request: Request,
 ) -> Array:
     """`scale` is `given.scale`, in the dtype that `x` is divided in."""
-    integers = _constant_integers(x, scale, given.zero_point, dtype)
+    integers = to_integers(request, x, scale, given.zero_point, dtype)
     pooled = pool_integers(integers, lax.stop_gradient(given), how=how, request=request)
     step = scale if given.output_scale is None else given.output_scale.astype(scale.dtype)
     zero = given.zero_point if given.output_zero_point is None else given.output_zero_point
     value = to_reals(pooled, step, zero).astype(x.dtype)
 
     # Only derivatives use the float path, so a program without them does not compute it.
-    reals = _straight_through(x, scale, given.zero_point, integers)
+    reals = _straight_through(request, x, scale, given.zero_point, integers)
     mean = apply(request, ops.WindowSum(how.window, how.divisor), reals)
-    rounded = clamped(_constant_integers(mean, step, zero, dtype), given)
-    return _with_derivatives_of(value, _straight_through(mean, step, zero, rounded).astype(x.dtype))
+    rounded = clamped(to_integers(request, mean, step, zero, dtype), given)
+    return _with_derivatives_of(
+        value, _straight_through(request, mean, step, zero, rounded).astype(x.dtype)
+    )
 
 
 def _pool(

@@ -1,12 +1,16 @@
 """Floating-point operations that each round once, whatever is compiled around them.
 
-Left alone, XLA fuses a product into a sum, regroups constants and multiplies by reciprocals. Each
-of those moves a quantized result at a tie.
+Left alone, XLA fuses a product into a sum, regroups constants and multiplies by reciprocals, and a
+GPU's division is inexact. Each of those moves a quantized result at a tie.
 """
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+from jaxpool._src import operations as ops
+from jaxpool._src.lowering.dispatch import Request
+from jaxpool._src.primitive import apply
 
 
 def _kept(x: Array) -> Array:
@@ -25,13 +29,8 @@ def multiply(a: Array, b: Array) -> Array:
     return _kept(a * b)
 
 
-def divide(a: Array, b: Array) -> Array:
-    # A divisor that depends on `a` is neither a constant nor a broadcast, under `vmap` too.
-    return _kept(a / jnp.where(jnp.isnan(a), a, b))
-
-
-def reciprocal(x: Array) -> Array:
-    return divide(jnp.ones_like(x), x)
+def divide(request: Request, a: Array, b: Array) -> Array:
+    return _kept(apply(request, ops.Quotient(), *jnp.broadcast_arrays(*lax.stop_gradient((a, b)))))
 
 
 def _sum_and_error(a: Array, b: Array) -> tuple[Array, Array]:

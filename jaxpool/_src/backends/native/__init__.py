@@ -51,6 +51,7 @@ def rules(target: Target) -> Rules:
         **dict.fromkeys((ops.Gather, ops.Scatter), none(at_indices, excused=False)),
         # These are allowed under implementation="native", as parts of functions that have a kernel.
         ops.Take: none(at_indices),
+        ops.Quotient: none("a division needs no kernel"),
         ops.MomentTangents: none("there is no kernel for forward-mode derivatives"),
         **dict.fromkeys(
             (ops.BoxTake, ops.SegmentTake, ops.SegmentSpread),

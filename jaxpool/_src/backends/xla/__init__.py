@@ -28,6 +28,7 @@ def rules(target: Target) -> Rules:
         **tuned.indexing.rules(),
         ops.WindowNorm: Rule(tuned.euclidean_norm, objection=unless_squares_fit),
         **dict.fromkeys((ops.RatioSum, ops.RatioSpread), Rule(tuned.weighted)),
+        ops.Quotient: Rule(tuned.quotient),
         ops.WindowMedian: Rule(partial(median.window_median, apart, sharded), _FILTER),
         **dict.fromkeys(
             (ops.Blur, ops.BlurTranspose),

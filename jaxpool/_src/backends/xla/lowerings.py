@@ -17,6 +17,7 @@ from jaxpool._src.backends.xla.traversal import MOST_KEYS, Traversal
 from jaxpool._src.geometry.cells import divisors, masked, uniform_divisor
 from jaxpool._src.geometry.symbolic import is_static, surely_at_least
 from jaxpool._src.geometry.window import Window
+from jaxpool._src.numerics import division
 from jaxpool._src.numerics.division import divide_in_lowering
 from jaxpool._src.numerics.dtypes import accumulator, sum_dtype
 from jaxpool._src.numerics.monoids import Monoid, Order, sums
@@ -95,6 +96,10 @@ class Lowerings(abc.ABC):
             return ratios.by_axes(operation, value, x, scale)
         whole = self.traversal.ratios(self.scheduler(backward, overlap=False)(window))
         return ratios.weighted(whole, operation, value, x, scale)
+
+    def quotient(self, operation: ops.Quotient, a: Array, b: Array) -> Array:
+        rounds = division.ROUNDING_PLATFORMS.issuperset(self.target.platforms)
+        return divide_in_lowering(a, b) if rounds else division.rounded_divide(a, b)
 
     def take(self, operation: ops.Take, x: Array, winner: Array) -> Array:
         return self.indexing.at_winners(operation, x, winner)
