@@ -7,6 +7,7 @@ so the counts say nothing about results, and little about time.
 import collections
 import functools
 import math
+import os
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +18,10 @@ from jax.experimental import topologies
 
 # Otherwise the plugin looks for a device, and does not register its compiler if there is none.
 jax.config.update("jax_platforms", "cpu")
+
+# The usual run has only some combinations, and spends no time on machine code, which no count sees.
+THOROUGH = int(os.environ.get("JAXPOOL_TEST_DEPTH", "1")) > 1
+_OPTIONS = {} if THOROUGH else {"xla_backend_optimization_level": 0}
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
@@ -103,7 +108,7 @@ def count(gpu, function, *arguments, training=False):
     arguments = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_gpu), arguments
     )
-    compiled = jax.jit(function).lower(*arguments).compile()
+    compiled = jax.jit(function).lower(*arguments).compile(_OPTIONS)
     arrays = jax.tree.leaves((arguments, compiled.out_info))
     least = sum(math.prod(x.shape) * x.dtype.itemsize for x in arrays)
     text = compiled.as_text()
