@@ -18,6 +18,7 @@ from benchmarks.rows import Row, Shape
 # The reference would take minutes.
 TUNED = ("default", "xla", "native")
 FEATURES, BOXES, BINS = (2, 256, 200, 272), 512, 7
+STRIDES = (4, 8, 16, 32)
 NODES, SEGMENTS = (1, 128, 100_000), 2000
 
 
@@ -30,13 +31,14 @@ def _torch_contender(name: str, call: Callable[[Any], Any], inputs: Inputs) -> C
     import torch
 
     torch.set_num_threads(THREADS)
-    x = torch.from_numpy(inputs.x).requires_grad_(inputs.cotangent is not None)
+    trains = inputs.cotangent is not None
+    x = jax.tree.map(lambda array: torch.from_numpy(array).requires_grad_(trains), inputs.x)
 
     def run() -> list[Any]:
         y = call(x)
-        if inputs.cotangent is None:
+        if not trains:
             return [y]
-        return [y, *torch.autograd.grad(y, x, torch.from_numpy(inputs.cotangent))]
+        return [y, *torch.autograd.grad(y, jax.tree.leaves(x), torch.from_numpy(inputs.cotangent))]
 
     return Contender(name, run, lambda results: [y.detach().numpy() for y in results])
 
@@ -101,6 +103,51 @@ class Boxes:
             session.run_with_iobinding(binding)
 
         return Contender("onnxruntime", run, lambda _: binding.copy_outputs_to_cpu())
+
+
+def pyramid(case: Case, name: str) -> list[Contender]:
+    """Four levels, and boxes of 32 to 640 pixels. The yardstick pools them all from the finest."""
+    row, rng = case.row, np.random.default_rng(0)
+    if name not in (*TUNED, "torchvision"):
+        return []
+    image = [STRIDES[0] * size for size in row.sizes]
+    sides = np.exp(rng.uniform(np.log(32), np.log(640), (BOXES, 1)))
+    lengths = sides * rng.uniform(0.8, 1.25, (BOXES, 2))
+    low = rng.uniform(0, image[::-1] - lengths)
+    boxes = np.hstack([low, low + lengths]).astype(np.float32)
+    images = np.arange(BOXES, dtype=np.int32) * row.shape[0] // BOXES
+    finest = _inputs(case, case.arrange(BOXES, row.shape[1], row.outs), (boxes, images))
+    shapes = [case.arrange(*row.shape[:2], [size // s for size in image]) for s in STRIDES]
+    inputs = replace(finest, x=[noise(shape, "float32") for shape in shapes])
+    if name == "torchvision":
+        return [_channels_first(case, inputs, partial(_torchvision_pyramid, row, image))]
+    options = common_options(case, name) | {"output_size": row.outs, "sampling_ratio": 2}
+    scales = [1 / stride for stride in STRIDES]
+
+    def call(levels: Any, extra: Any) -> Any:
+        given = options | {"batch_indices": extra[1], "spatial_scales": scales}
+        return jaxpool.multiscale_roi_align(levels, extra[0], **given)
+
+    def plain(x: Any, extra: Any) -> Any:
+        given = options | {"batch_indices": extra[1], "spatial_scale": scales[0]}
+        return jaxpool.roi_align(x, extra[0], **given)
+
+    yardstick = compile_contender(f"{name} plain", plain, finest, checked=False)
+    return [compile_contender(name, call, inputs), yardstick]
+
+
+def _torchvision_pyramid(row: Row, image: list[int], inputs: Inputs) -> Contender:
+    import torch
+    from torchvision import ops
+
+    names, batch = list(map(str, STRIDES)), row.shape[0]
+    pool = ops.MultiScaleRoIAlign(names, row.outs, sampling_ratio=2)
+    boxes = list(torch.from_numpy(inputs.extra[0]).chunk(batch))
+
+    def call(levels: Any) -> Any:
+        return pool(dict(zip(names, levels, strict=True)), boxes, [image] * batch)
+
+    return _torch_contender("torchvision", call, inputs)
 
 
 def roi_align_session(outs: Shape, sampling_ratio: int, aligned: bool, scale: float = 1.0) -> Any:
@@ -186,6 +233,7 @@ GROUPS: dict[str, list[Row]] = {
     "boxes": [
         Row("roi-align", "roi_align", FEATURES, output=BINS, contenders=Boxes(2)),
         Row("roi-align-adaptive", "roi_align", FEATURES, output=BINS, contenders=Boxes()),
+        Row("roi-pyramid", "multiscale_roi_align", FEATURES, output=BINS, contenders=pyramid),
         Row("roi-max", "roi_max_pool", FEATURES, output=BINS, contenders=Boxes()),
     ],
     "segments": [

@@ -126,10 +126,10 @@ class Bins {
     const auto add = [&](Index cell, float share) {
       if (cell < wanted.begin || cell >= wanted.end || share == 0) return;
       for (Index i = std::max(first, along_.size - 2); i < along_.size; ++i) {
-        if (along_.at[i] == cell) return void(along_.weights[i] += share / bin.number);
+        if (along_.at[i] == cell) return void(along_.weights[i] += share);
       }
       along_.reserve(along_.size + 1);
-      along_.push(cell, share / bin.number);
+      along_.push(cell, share);
     };
 
     // A binary search skips the samples before the wanted cells.
@@ -154,6 +154,7 @@ class Bins {
         add(below + 1, speed);
       }
     }
+    for (Index i = first; i < along_.size; ++i) along_.weights[i] /= bin.number;
   }
 
   // `lines_[axis]` holds the cells of the axes before `axis`. This joins them with those of each

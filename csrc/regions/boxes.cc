@@ -34,12 +34,14 @@ void pool_channels_last(const Call& call, const Threads& threads) {
   const Sizes n(call);
   const Loops kernels = chosen_kernels().loops_for(call);
   // Boxes that lie near each other are pooled in a row, while their cells are in the cache.
-  std::vector<std::pair<Index, Index>> order(n.examples * n.boxes);
+  std::vector<std::pair<Index, Index>> order;
   const Bins all(call);
-  for (Index box = 0; box < Index(order.size()); ++box) {
+  for (Index box = 0; box < n.examples * n.boxes; ++box) {
+    if (call.continues() && image_of(call, box) < 0) continue;
     const Index plane = box / n.boxes * n.images + image_of(call, box);
-    order[box] = {plane * n.height + all.reach(box).begin, box};
+    order.emplace_back(plane * n.height + all.reach(box).begin, box);
   }
+  if (order.empty()) return;
   std::sort(order.begin(), order.end());
   share_ranges(call, threads, order.size(), [&](Range range) {
     Bins bins(call);
@@ -95,7 +97,7 @@ void run_channels_first(const Call& call, const Threads& threads) {
   const Rows whole = rows_of(call);
   const Index parts = ceil_div(n.channels, kChannels), line = n.cells / n.height;
   for (Index box = 0, size = n.channels * n.bins; box < n.examples * n.boxes; ++box) {
-    if (call.backward() || image_of(call, box) >= 0) continue;
+    if (call.backward() || call.continues() || image_of(call, box) >= 0) continue;
     std::fill_n(whole.y + box * size, size, 0.f);
     if (whole.winners) std::fill_n(whole.winners + box * size, size, -1);
   }

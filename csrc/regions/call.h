@@ -24,6 +24,9 @@ namespace jaxpool::regions {
 // the shape of y, and each is a row-major position among all cells of its example, or -1.
 // geometry/boxes.py defines the samples and the ranges. The values are float32, but for an x that
 // is an operand, which may also have 16 bits.
+//
+// kBoxSum may have a fourth operand, which is the same memory as y. The boxes without an image then
+// keep their values, so that the levels of a pyramid can fill one y.
 enum class Operation {
   kBoxSum,
   kBoxSpread,
@@ -51,6 +54,7 @@ struct Call {
   bool backward() const {
     return operation == Operation::kBoxSpread || operation == Operation::kPut;
   }
+  bool continues() const { return operation == Operation::kBoxSum && operands.size() == 4; }
   const Array& x() const { return backward() ? results[0] : operands[0]; }
   const Array& y() const { return backward() ? operands[0] : results[0]; }
 

@@ -48,6 +48,8 @@ void check_boxes(const Call& call) {
     return require(is(table, Type::kInt32, {y[0], y[1], rows, 2}), "the ranges do not match");
   }
   require(is(table, Type::kFloat32, {y[0], y[1], rows, 5}), "the samples do not match the boxes");
+  require(!call.continues() || call.operands[3].data == call.y().data,
+          "the fourth operand must be the result");
   require(call.slopes.size() == outs.size(), "each axis needs a slope");
   for (Index slope : call.slopes) require(kNoSlope <= slope && slope <= kByLength, "unknown slope");
 }
@@ -79,7 +81,7 @@ Signature signature_of(Operation operation) {
 
 void check(const Call& call) {
   const auto [operands, has_winners] = signature_of(call.operation);
-  require(call.operands.size() == operands, "wrong number of operands");
+  require(call.operands.size() == operands + call.continues(), "wrong number of operands");
   const bool moments = call.operation == Operation::kSegmentMoments;
   require(call.results.size() == (moments ? 3 : 1) || (has_winners && call.results.size() == 2),
           "wrong number of results");

@@ -71,6 +71,9 @@ class Trial {
       use_instruction_set(name);
       if (results(between(1, 5)) != expected) return "the results differ between runs";
     }
+    if (call_.operation == Operation::kBoxSum && !continues(expected)) {
+      return "a call that continues a result changes the wrong boxes";
+    }
     if (call_.on_segments() || call_.backward() || call_.y().shape[1] < 2) return nullptr;
     // All but the first box are drawn again.
     const Call before = call_;
@@ -94,6 +97,20 @@ class Trial {
     return false;
   } catch (const std::invalid_argument& error) {
     return std::strcmp(error.what(), "unknown operation") == 0;
+  }
+
+  // With the result as a fourth operand, exactly the boxes without an image stay as they were.
+  bool continues(std::vector<std::uint32_t> expected) {
+    call_.operands.push_back(call_.y());
+    const std::vector<std::uint32_t> actual = results(between(1, 5));
+    call_.operands.pop_back();
+    const auto* images = static_cast<const std::int32_t*>(call_.operands[2].data);
+    const Index boxes = count_of(call_.operands[2].shape);
+    for (Index i = 0, n = expected.size(); i < n; ++i) {
+      const Index image = images[i / (n / boxes)];
+      if (image < 0 || image >= call_.x().shape[1]) expected[i] = 0x01010101u * runs_;
+    }
+    return actual == expected;
   }
 
   Index between(Index low, Index high) { return low + Index(random_() % (high - low + 1)); }

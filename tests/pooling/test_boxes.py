@@ -9,7 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import regions_oracle
-from comparison import LAYOUTS, assert_rounded, assert_same, lightly_optimized, require, sample
+from comparison import (
+    LAYOUTS,
+    assert_rounded,
+    assert_same,
+    enable_x64,
+    lightly_optimized,
+    require,
+    sample,
+)
 
 import jaxpool
 
@@ -132,6 +140,66 @@ def test_the_oracle(case, implementation):
         check_case(case, LAYOUTS[case in ("inverted-2d", "max-3d")], implementation)
 
 
+@pytest.mark.lightly_optimized
+def test_long_sums_of_samples_stay_accurate(implementation):
+    """The boxes spread their samples over several cells, between two, and onto one at the edge."""
+    x = np.full((3, 8, 8, 1), 0.1, np.float32)
+    boxes = np.array([[[1, 1, 5, 6]], [[1.2, 1.2, 1.3, 1.3]], [[0, 0, 0.25, 0.25]]], np.float32)
+    pool = functools.partial(ADAPTIVE, sampling_ratio=1000, implementation=implementation)
+    y, dx = jax.jit(lambda x: step(pool, x, np.ones((3, 1, 1, 1, 1), "f"), boxes, 1))(x)
+    np.testing.assert_allclose(y, 0.1, rtol=3e-6)
+    np.testing.assert_allclose(np.asarray(dx, float).sum((1, 2, 3)), 1, rtol=3e-6)
+
+
+@pytest.mark.lightly_optimized
+def test_many_fixed_samples_in_pure_jax_match_the_kernels(native):
+    """Only the short bins have samples that share cells, and 17 boxes leave a short last chunk."""
+    x, boxes = sample((90, 5, 2)), random_boxes((90, 5), 18)[:-1]
+    g = sample((17, 1, 2, 2), seed=1)
+    options = {"output_size": (1, 2), "sampling_ratio": 17, "aligned": True}
+    ours, theirs = (
+        step(functools.partial(jaxpool.roi_align, **options, implementation=how), x, g, boxes)
+        for how in ("xla", "native")
+    )
+    for a, b in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-6)
+
+
+@pytest.mark.lightly_optimized
+@pytest.mark.parametrize("ratio", [2, -1])
+def test_a_nan_or_infinity_changes_no_derivative_of_a_box_that_is_beside_it(ratio, implementation):
+    """Every cell that no box reads is spoiled, cell 0 and the rest of each tile among them."""
+    boxes, clean = np.array([[2.7, 3.4], [5.6, 9.3], [-9, -5]], np.float32), sample((12, 2))
+    unread = ~np.isin(np.arange(12), [2, 3, 5, 6, 7, 8, 9])
+    spoiled = np.where(unread[:, None], np.float32([np.nan, np.inf]), clean)
+
+    @jax.jit
+    @functools.partial(jax.value_and_grad, argnums=(0, 1, 2))
+    def loss(x, boxes, scale):
+        options = {"spatial_scale": scale, "implementation": implementation}
+        return (ADAPTIVE(x, boxes, 1, sampling_ratio=ratio, **options) ** 2).sum()
+
+    results = [jax.tree.leaves(loss(x, boxes, 1.0)) for x in (spoiled, clean)]
+    for actual, expected in zip(*results, strict=True):
+        assert np.abs(expected).sum() > 0
+        assert_same(actual, expected)
+
+
+@pytest.mark.lightly_optimized
+def test_the_edges_of_a_maximum_are_rounded_in_the_dtype_of_the_input():
+    """With a bin's length in float32, 57 cells in 7 bins end one cell late, as the manual says."""
+    widths = np.arange(1, 200)
+    boxes, ramp = np.column_stack([0 * widths, widths - 1]), np.arange(200.0)[:, None]
+    results = {}
+    with enable_x64():
+        for dtype in ("float32", "float64"):
+            x, corners = ramp.astype(dtype), boxes.astype(dtype)
+            g, results[dtype] = np.zeros((199, 7, 1)), jaxpool.roi_max_pool(x, corners, 7)
+            expected, _ = regions_oracle.roi_max_pool(x[None], corners, (7,), 0 * widths, g)
+            assert_same(results[dtype], expected)
+    assert [np.asarray(y)[56, -1, 0] for y in results.values()] == [57, 56]
+
+
 SMOOTH_BOXES = np.array([[0.3, 1.2, 4.4, 5.05], [-1.4, 2.15, 7.7, 3.9], [2.2, 0.45, 2.9, 4.1]])
 
 
@@ -226,14 +294,11 @@ def test_wild_boxes_keep_to_themselves(pool, implementation):
 
 
 @pytest.mark.parametrize("pool", [ADAPTIVE, jaxpool.roi_max_pool], ids=["align", "max"])
-def test_chunks_of_boxes_in_pure_jax_match_the_kernels(pool, native):
-    """Seven boxes with this many channels make three chunks, of which the last is padded.
-
-    Each example also has an oversized box, at a place of its own.
-    """
-    x, boxes = sample((2, 16, 7, 700)), np.stack([random_boxes((16, 7), 8)[:7]] * 2)
+def test_boxes_for_each_example_in_pure_jax_match_the_kernels(pool, native):
+    """Each example has an oversized box, which lasts for many turns, at a place of its own."""
+    x, boxes = sample((2, 16, 7, 3)), np.stack([random_boxes((16, 7), 8)[:7]] * 2)
     boxes[1] = boxes[1, ::-1]
-    g = sample((2, 7, 2, 2, 700), seed=1)
+    g = sample((2, 7, 2, 2, 3), seed=1)
     pools = [
         functools.partial(pool, output_size=2, implementation=how) for how in ("xla", "native")
     ]

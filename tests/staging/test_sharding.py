@@ -82,7 +82,9 @@ def every_call_and_axis_type(explicit):
 
 @every_call_and_axis_type(explicit=CALLS)
 def test_batch_and_channel_sharding_needs_no_communication(name, kind):
-    assert not run_sharded(name, kind, BY_EXAMPLE)[1]
+    # tests/backends/test_box_loops.py checks that these send only a scalar.
+    agree_on_a_loop = name in ("roi_align", "roi_max", "pyramid_adaptive")
+    assert run_sharded(name, kind, BY_EXAMPLE)[1] == ({"all-reduce"} if agree_on_a_loop else set())
 
 
 @every_call_and_axis_type(explicit=catalogue.CALLS)

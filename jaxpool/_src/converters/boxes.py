@@ -106,7 +106,8 @@ def _loop(
 
 def box_sum(operation: ops.BoxSum, x: Array, table: Array, images: Array) -> Array:
     def at(rows: Array, step: Array, size: int) -> tuple[Array, Array]:
-        pairs = zip(*neighbours(rows, step // 2, size, Slope.NONE), strict=True)
+        both = neighbours(rows, step // 2, int32(size), Slope.NONE, operation.sampling_ratio)
+        pairs = zip(*both, strict=True)
         cell, weight = (jnp.where(step % 2 == 0, *pair) for pair in pairs)
         return cell, weight
 

@@ -18,7 +18,7 @@ from jax import Array, lax
 
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.window import Plane, Shape
-from jaxpool._src.numerics.division import divide
+from jaxpool._src.numerics.division import rounded_divide
 
 # The limit of `sampling_ratio`. csrc/regions/bins.h has it too.
 MOST_SAMPLES = 1024
@@ -79,12 +79,13 @@ def pyramid_levels(boxes: Array, sides: Sequence[float]) -> Array:
 
     Volumes are compared, since no device promises to round a root or a logarithm correctly.
     """
-    lengths = [high - low for low, high in _ends(boxes)]
-    volume = functools.reduce(jnp.multiply, [jnp.maximum(length, 0) for length in lengths])
+    low, high = _ends(boxes)
+    lengths = jnp.unstack(jnp.maximum(high - low, 0), axis=-1)
+    volume = functools.reduce(jnp.multiply, lengths)
     with np.errstate(over="ignore"):
         least = (np.array(sides, np.float64) ** len(lengths)).astype(boxes.dtype)
     reached = [(volume >= bound) & (volume > 0) for bound in least]
-    return sum(reached, jnp.zeros_like(volume, np.int32))[..., 0]
+    return sum(reached, jnp.zeros_like(volume, np.int32))
 
 
 class Slope(enum.IntEnum):
@@ -104,32 +105,37 @@ def sample_table(
     lies at `origin + (s + 0.5) * length / number`. Only the `count` samples from `first` on can lie
     in the image. A `sampling_ratio` of 0 takes as many samples as the length, rounded up.
     """
-    parts = []
-    for axis, (low, high) in enumerate(_ends(corners - 0.5 * aligned)):
-        out = grids[0].outs[axis]
-        length = _bin_length(high - low if aligned else _at_least_one(high - low), out)
-        origin = low + _multiples(length, out, 0)
-        if sampling_ratio:
-            number = count = jnp.full_like(length, sampling_ratio)
-            first = jnp.zeros_like(length)
-        else:
-            size = on_level(grids, images, [grid.sizes[axis] for grid in grids])[..., None]
-            origin, number, first, count = _adaptive_samples(origin, length, size)
-        parts.append(jnp.stack(jnp.broadcast_arrays(origin, length, number, first, count), -1))
+    grid, parts = grids[0], []
+    low, high = _ends(corners - 0.5 * aligned)
+    lengths = _bin_lengths(grid, high - low if aligned else _at_least_one(high - low))
+    fixed = lax.stop_gradient(lengths)
+    numbers = jnp.full_like(fixed, sampling_ratio) if sampling_ratio else jnp.ceil(fixed)
+    # Samples for each cell, which tell where a long bin enters and leaves the image.
+    rates = 1 if sampling_ratio else rounded_divide(*(jnp.maximum(a, 1) for a in (numbers, fixed)))
+    columns = jnp.broadcast_arrays(low, lengths, numbers, rates)
+    for axis, out in enumerate(grid.outs):
+        start, length, number, rate = (column[..., axis, None] for column in columns)
+        origin, first, count = start + _multiples(length, out, 0), jnp.zeros_like(number), number
+        if not sampling_ratio:
+            size = on_level(grids, images, [level.sizes[axis] for level in grids])[..., None]
+            origin, first, count = _in_reach(origin, length, number, rate, size)
+        row = origin, length, jnp.maximum(number, 1), first, count
+        parts.append(jnp.stack(jnp.broadcast_arrays(*row), -1))
     return jnp.concatenate(parts, -2)
 
 
-def _adaptive_samples(origin: Array, length: Array, size: Array) -> tuple[Array, ...]:
+def _in_reach(
+    origin: Array, length: Array, number: Array, rate: Array, size: Array
+) -> tuple[Array, Array, Array]:
+    """The `origin`, `first` and `count` of bins with adaptive samples."""
     start, length = lax.stop_gradient((origin, length))
-    number = jnp.maximum(jnp.ceil(length), 0)
-    step = jnp.where(number > 1, length / jnp.maximum(number, 1), 1)
     # The samples of so long a bin are one cell apart, so they may start just before the image.
     far = start < -_FAR
-    left = jnp.where(far, jnp.maximum(jnp.ceil(start + length + 4), 0), number)
+    left = jnp.maximum(jnp.where(far, jnp.ceil(start + length + 4), number), 0)
     origin, start = jnp.where(far, -4, origin), jnp.where(far, -4, start)
-    first = jnp.clip(jnp.floor((-1 - start) / step) - 1, 0, left)
-    end = jnp.clip(jnp.ceil((size.astype(step.dtype) - start) / step) + 1, 0, left)
-    return origin, jnp.maximum(number, 1), first, jnp.where(end > first, end - first, 0)
+    first = jnp.clip(jnp.floor((-1 - start) * rate) - 1, 0, left)
+    end = jnp.clip(jnp.ceil((size.astype(rate.dtype) - start) * rate) + 1, 0, left)
+    return origin, first, jnp.where((end > first) & (number > 0), end - first, 0)
 
 
 def most_samples(size: int, sampling_ratio: int) -> int:
@@ -137,15 +143,20 @@ def most_samples(size: int, sampling_ratio: int) -> int:
     return sampling_ratio or 2 * size + 8
 
 
-def neighbours(rows: Array, step: Array, size: int, slope: Slope) -> list[tuple[Array, Array]]:
+def neighbours(
+    rows: Array, step: Array, size: Array, slope: Slope, sampling_ratio: int
+) -> list[tuple[Array, Array]]:
     """The two cells around each bin's sample `first + step`, each with its weight in the bin.
 
     A weight is 0 where there is no such sample, and the cell may then lie outside the image.
     """
     origin, length, number, first, count = jnp.unstack(rows, axis=-1)
-    step, end = step.astype(rows.dtype), int32(size).astype(rows.dtype)
+    step, end = step.astype(rows.dtype), size.astype(rows.dtype)
     offset = first + step + 0.5
-    position = origin + divide(offset * length, number)
+    if sampling_ratio.bit_count() == 1:
+        position = origin + bounded(offset * length * (1 / sampling_ratio), 2.0**62)
+    else:
+        position = origin + rounded_divide(offset * length, number)
     inside = jnp.clip(position, 0, end - 1)
     below = jnp.floor(inside)
     if slope is Slope.NONE:
@@ -155,21 +166,30 @@ def neighbours(rows: Array, step: Array, size: int, slope: Slope) -> list[tuple[
         speed = offset / number if slope is Slope.BY_LENGTH else jnp.ones_like(offset)
         shares = -speed, speed
         counts = (position >= 0) & (position < end - 1)
-    cell = jnp.minimum(below.astype(np.int32), int32(size - 1))
+    cell = jnp.minimum(below.astype(np.int32), size - 1)
     counts &= step < count
     return [(cell + i, jnp.where(counts, share / number, 0)) for i, share in enumerate(shares)]
 
 
+def added_up(size: int, cells: Array, weights: Array) -> Array:
+    """The total weight of each of `size` cells in one bin, accurate however many terms it has.
+
+    No total is above 1 in size, so multiples of `2**-22` add up exactly. What remains is tiny.
+    """
+    coarse, zeros = jnp.round(weights * 2**22) * 2**-22, jnp.zeros_like(weights, shape=(size,))
+    most, rest = (zeros.at[cells].add(part, mode="drop") for part in (coarse, weights - coarse))
+    return most + rest
+
+
 def range_table(grid: Grid, corners: Array) -> Array:
     """The table of `roi_max_pool`. A row is a bin's first cell and the one after its last."""
-    parts = []
-    for (low, high), size, out in zip(
-        _ends(lax.round(corners)), grid.sizes, grid.outs, strict=True
-    ):
-        length = _bin_length(_at_least_one(high - low + 1), out)
+    (low, high), parts = _ends(lax.round(corners)), []
+    lengths = _bin_lengths(grid, _at_least_one(high - low + 1))
+    for axis, (size, out) in enumerate(zip(grid.sizes, grid.outs, strict=True)):
+        length = lengths[..., axis, None]
         edges = jnp.floor(_multiples(length, out, 0)), jnp.ceil(_multiples(length, out, 1))
         # The conversion saturates.
-        cells = jnp.stack([low + edge for edge in edges], -1).astype(np.int32)
+        cells = jnp.stack([low[..., axis, None] + edge for edge in edges], -1).astype(np.int32)
         parts.append(jnp.clip(cells, 0, int32(size)))
     return jnp.concatenate(parts, -2)
 
@@ -183,11 +203,10 @@ def bounded(values: Array, limit: float = 2.0**60) -> Array:
     return jnp.clip(values, -limit, limit)
 
 
-def _ends(boxes: Array) -> list[tuple[Array, Array]]:
-    """The boxes' two ends along each spatial axis, in the order of the axes."""
-    rank = boxes.shape[-1] // 2
-    ends = jnp.split(boxes, 2 * rank, -1)
-    return list(zip(ends[:rank], ends[rank:], strict=True))[::-1]
+def _ends(boxes: Array) -> tuple[Array, Array]:
+    """The boxes' low and high corners, each in the order of the spatial axes."""
+    high, low = jnp.split(jnp.flip(boxes, -1), 2, -1)
+    return low, high
 
 
 def _at_least_one(length: Array) -> Array:
@@ -195,8 +214,9 @@ def _at_least_one(length: Array) -> Array:
     return jnp.where(length < 1, 1, length)
 
 
-def _bin_length(length: Array, bins: int) -> Array:
-    return divide(length, jnp.asarray(bins))
+def _bin_lengths(grid: Grid, sides: Array) -> Array:
+    # The last bit of a length can move an edge by a cell, or change the number of samples.
+    return rounded_divide(sides, jnp.asarray(grid.outs))
 
 
 def _multiples(length: Array, bins: int, first: int) -> Array:

@@ -71,10 +71,15 @@ def _expanded(operation: Composite, *operands: Array) -> Array:
     return operation.expand(cast(Apply, lambda part, *xs: parts[type(part)](part, *xs)), *operands)
 
 
-def _box_sum(operation: ops.BoxSum, x: Array, *others: Array) -> Arrays:
-    fixed = boxes.has_fixed_loops(operation)
-    pool = partial(boxes.pool, in_chunks=False) if fixed else plain_boxes.pool_boxes
-    return pool(operation, x.astype(accumulator(x.dtype)), *others)
+def _box_sum(operation: ops.BoxSum | ops.PyramidSum, *operands: Array) -> Array | Arrays:
+    *levels, table, images = operands
+    wide = [x.astype(accumulator(x.dtype)) for x in levels]
+    if operation.sampling_ratio:
+        return boxes.sums(ANYWHERE, operation, *wide, table, images)
+    if isinstance(operation, ops.BoxSum):
+        return plain_boxes.pool_boxes(operation, wide[0], table, images)
+    by_level = cast(Apply, lambda part, *arrays: plain_boxes.pool_boxes(part, *arrays)[0])
+    return operation.expand(by_level, *wide, table, images)
 
 
 RULES: Rules = {
@@ -86,7 +91,7 @@ RULES: Rules = {
     **_Indexing().rules(),
     **dict.fromkeys((ops.WindowNorm, ops.QuantizedMean), Rule(_expanded)),
     ops.RatioSum: Rule(ratio_sum),
-    ops.BoxSum: Rule(plain_boxes.channels_last(_box_sum)),
+    **dict.fromkeys((ops.BoxSum, ops.PyramidSum), Rule(plain_boxes.channels_last(_box_sum))),
     ops.BoxTake: Rule(plain_boxes.channels_last(partial(plain_boxes.at_winners, _Indexing()))),
 }
 

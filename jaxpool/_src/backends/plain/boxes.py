@@ -1,7 +1,7 @@
 """Boxes, computed by looking at every cell for every bin.
 
-That is the plain definition. Its loops have fixed lengths, so it also serves where the length of a
-loop cannot depend on the boxes. The functions take arrays with channels last.
+That is the plain definition. Its loops have fixed lengths, so JAX itself can transpose it. The
+functions take arrays with channels last.
 """
 
 import functools
@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.plain.indexing import Indexing, per_example
-from jaxpool._src.geometry.boxes import Grid, most_samples, neighbours
+from jaxpool._src.geometry.boxes import Grid, added_up, most_samples, neighbours
 from jaxpool._src.geometry.symbolic import int32, surely_at_least
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
@@ -31,7 +31,7 @@ def channels_last(compute: Callable[..., Array | Arrays]) -> Callable[..., Array
         if any(0 in array.shape for array in (*types_of(arrays), *types)):
             return [jnp.zeros(y.shape, y.dtype) for y in types]
         # Winners have the layout of the values.
-        with_channels = 2 if isinstance(operation, ops.BoxTake | ops.BoxPut) else 1
+        with_channels = 2 if isinstance(operation, ops.BoxTake | ops.BoxPut) else len(arrays) - 2
         moved = [jnp.moveaxis(array, channels, -1) for array in arrays[:with_channels]]
         results = jax.tree.leaves(compute(operation, *moved, *arrays[with_channels:]))
         pairs = zip(results, types, strict=False)
@@ -59,7 +59,7 @@ def pool_boxes(
 
     def example(x: Array, table: Array, images: Array) -> list[Array]:
         # Where JAX transposes this itself, it would otherwise keep image-sized masks for each box.
-        one = jax.checkpoint(lambda box: ByAxis().pool(operation, x, *box), prevent_cse=False)
+        one = jax.checkpoint(lambda box: _pool_box(operation, x, *box), prevent_cse=False)
         return lax.map(one, (table, images))
 
     return per_example(example, images.ndim - 1)(x, table, images)
@@ -69,66 +69,47 @@ def spread_boxes(operation: ops.BoxSpread, g: Array, table: Array, images: Array
     def example(g: Array, table: Array, images: Array) -> Array:
         shape = (operation.grid.images, *operation.grid.sizes, g.shape[-1])
         zeros = jnp.zeros_like(g, accumulator(g.dtype), shape)
-        boxes, spread = (g, table, images), functools.partial(ByAxis().spread, operation)
+        boxes, spread = (g, table, images), functools.partial(_spread_box, operation)
         return lax.scan(lambda x, box: (spread(x, *box), None), zeros, boxes)[0]
 
     return per_example(example, images.ndim - 1)(g, table, images)
 
 
-class ByAxis:
-    """Handles one box, in an example without batch axes.
+def _pool_box(
+    operation: ops.BoxSum | ops.BoxMax, x: Array, table: Array, image: Array
+) -> list[Array]:
+    """Pools the axes in turn, and each bin by itself, so no array outgrows the image by much."""
+    grid = operation.grid
+    results = [x[0] if grid.images == 1 else lax.dynamic_index_in_dim(x, image, keepdims=False)]
+    if isinstance(operation, ops.BoxMax):
+        cells = lax.iota(np.int32, grid.cells).reshape(*grid.sizes, 1)
+        results.append(image * int32(grid.cells) + cells)
 
-    The axes are pooled one after another, and each bin by itself, so no array outgrows the image
-    and the result by much. The methods for one bin take its row of the table.
-    """
+    def one_bin(arrays: list[Array], axis: int, row: Array) -> Sequence[Array]:
+        if isinstance(operation, ops.BoxSum):
+            return [weighted(arrays[0], _weights(operation, row, axis)).sum(axis)]
+        at = lax.broadcasted_iota(np.int32, arrays[0].shape, axis)
+        return largest(arrays[0], jnp.where((row[0] <= at) & (at < row[1]), arrays[1], -1), axis)
 
-    def pool(
-        self, operation: ops.BoxSum | ops.BoxMax, x: Array, table: Array, image: Array
-    ) -> list[Array]:
-        grid = operation.grid
-        results = [x[0] if grid.images == 1 else lax.dynamic_index_in_dim(x, image, keepdims=False)]
-        if isinstance(operation, ops.BoxMax):
-            cells = lax.iota(np.int32, grid.cells).reshape(*grid.sizes, 1)
-            results.append(image * int32(grid.cells) + cells)
+    for axis in _shrinking_first(grid):
+        bins = lax.map(functools.partial(one_bin, results, axis), grid.rows(table, axis))
+        results = [jnp.moveaxis(y, 0, axis) for y in bins]
+    return [jnp.where(image >= 0, y, none) for y, none in zip(results, (0, -1), strict=False)]
 
-        def one_bin(arrays: list[Array], axis: int, row: Array) -> Sequence[Array]:
-            if isinstance(operation, ops.BoxSum):
-                return [self.bin_sum(operation, arrays[0], axis, row)]
-            return self.bin_max(arrays[0], arrays[1], axis, row)
 
-        for axis in _shrinking_first(grid):
-            bins = lax.map(functools.partial(one_bin, results, axis), grid.rows(table, axis))
-            results = [jnp.moveaxis(y, 0, axis) for y in bins]
-        return [jnp.where(image >= 0, y, none) for y, none in zip(results, (0, -1), strict=False)]
+def _spread_box(operation: ops.BoxSpread, x: Array, g: Array, table: Array, image: Array) -> Array:
+    """Adds one box's gradient to `x`."""
+    grid = operation.grid
 
-    def spread(
-        self, operation: ops.BoxSpread, x: Array, g: Array, table: Array, image: Array
-    ) -> Array:
-        """Adds the box's gradient to `x`."""
-        grid = operation.grid
+    def one_bin(axis: int, total: Array, both: tuple[Array, Array]) -> tuple[Array, None]:
+        values, row = both
+        return total + weighted(jnp.expand_dims(values, axis), _weights(operation, row, axis)), None
 
-        def one_bin(axis: int, total: Array, both: tuple[Array, Array]) -> tuple[Array, None]:
-            values, row = both
-            return self.bin_spread(operation, total, jnp.expand_dims(values, axis), axis, row), None
-
-        for axis in _shrinking_first(grid)[::-1]:
-            shape = (*g.shape[:axis], grid.sizes[axis], *g.shape[axis + 1 :])
-            bins = jnp.moveaxis(g, axis, 0), grid.rows(table, axis)
-            zeros = jnp.zeros_like(g, x.dtype, shape)
-            g = lax.scan(functools.partial(one_bin, axis), zeros, bins)[0]
-        return x.at[past_end(image, x.shape[0])].add(g, mode="drop")
-
-    def bin_sum(self, operation: ops.Sampled, x: Array, axis: int, row: Array) -> Array:
-        return weighted(x, _weights(operation, row, axis)).sum(axis)
-
-    def bin_spread(
-        self, operation: ops.Sampled, x: Array, g: Array, axis: int, row: Array
-    ) -> Array:
-        return x + weighted(g, _weights(operation, row, axis))
-
-    def bin_max(self, x: Array, cells: Array, axis: int, row: Array) -> tuple[Array, Array]:
-        at = lax.broadcasted_iota(np.int32, x.shape, axis)
-        return largest(x, jnp.where((row[0] <= at) & (at < row[1]), cells, -1), axis)
+    for axis in _shrinking_first(grid)[::-1]:
+        shape = (*g.shape[:axis], grid.sizes[axis], *g.shape[axis + 1 :])
+        bins = jnp.moveaxis(g, axis, 0), grid.rows(table, axis)
+        g = lax.scan(functools.partial(one_bin, axis), jnp.zeros_like(g, x.dtype, shape), bins)[0]
+    return x.at[past_end(image, x.shape[0])].add(g, mode="drop")
 
 
 def past_end(indices: Array, size: int) -> Array:
@@ -145,10 +126,9 @@ def _weights(operation: ops.Sampled, row: Array, axis: int) -> Array:
     """The weight of each cell along one axis in one bin, ready to broadcast to an image."""
     size = operation.grid.sizes[axis]
     steps = lax.iota(np.int32, most_samples(size, operation.sampling_ratio))
-    pairs = neighbours(row, steps, size, operation.slopes[axis])
+    pairs = neighbours(row, steps, int32(size), operation.slopes[axis], operation.sampling_ratio)
     cells, weights = map(jnp.concatenate, zip(*pairs, strict=True))
-    total = jnp.zeros(size, row.dtype).at[cells].add(weights, mode="drop")
-    return operation.grid.along(total, axis)[..., None]
+    return operation.grid.along(added_up(size, cells, weights), axis)[..., None]
 
 
 def weighted(x: Array, weights: Array) -> Array:
