@@ -22,7 +22,9 @@ def upload():
     print("DIALOG")
     return {path.name: path.read_bytes() for path in Path("../chosen").iterdir()}
 """
+# JAX would look for more of Colab than the stand-in has.
 NEXT_CELL = """
+sys.modules.pop("google.colab", None)
 import jaxpool, numpy as np
 x = np.arange(13, dtype="f")[:, None]
 print(jaxpool.max_pool1d(x, 13).tolist(), jaxpool.explain(jaxpool.max_pool1d, x, 13))

@@ -60,7 +60,7 @@ def test_a_build_that_insists_on_the_kernels_fails_without_them(small_source):
 def test_only_a_build_with_kernels_fetches_jaxlib(small_source, native):
     ask = "from setuptools import build_meta as b; print(b.get_requires_for_build_wheel())"
     needed = printed([sys.executable, "-c", ask], small_source, JAXPOOL_NATIVE=native)
-    assert needed.splitlines()[-1].startswith("['jaxlib==" if native == "1" else "[]")
+    assert needed.splitlines()[-1].startswith('["jaxlib==' if native == "1" else "[]")
 
 
 def test_make_demo_says_so_first_even_without_a_terminal(small_source):
