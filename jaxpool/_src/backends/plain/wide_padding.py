@@ -32,7 +32,7 @@ def _part_length(axis: Sliding) -> int | None:
         return None
     # Longer parts pay only where neighbouring windows share the cells of the copy.
     shared = (room - (axis.out - 1) * axis.stride - 1) // axis.dilation + 1
-    most = max(shared, axis.size // axis.out, 1)
+    most = max(shared, axis.size // (2 * axis.out), 1)
     fewest = -(-axis.kernel // most)
     # A shorter last part has to be compiled apart from the others.
     even = (count for count in range(fewest, 2 * fewest)[:100] if axis.kernel % count == 0)
