@@ -104,7 +104,7 @@ def count(gpu, function, *arguments, training=False):
     if training:
         arguments = (jax.eval_shape(function, *arguments), *arguments)
         function = _with_gradient(function)
-    on_gpu = jax.sharding.SingleDeviceSharding(_device(gpu))
+    on_gpu = jax.sharding.make_single_device_sharding(_device(gpu))
     arguments = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_gpu), arguments
     )

@@ -34,8 +34,10 @@ class Portable(Lowerings):
 
     def reduce(self, x: Array, mask: Array | None, window: Window, monoid: Monoid) -> Array:
         widens = x.dtype.kind in "biu" and monoid.identity.dtype != x.dtype
-        if widens and "cpu" in self.target.platforms and has_schedule(window):
+        on_cpu = "cpu" in self.target.platforms and not self.target.exported
+        if widens and on_cpu and has_schedule(window):
             # The CPU compiler would write out a widened copy of the input for `reduce_window`.
+            # An exported program accepts that, because LiteRT's converter cannot pad bytes.
             passes = Scheduler(backward=False, overlap=False, widens=True)(window)
             return self.traversal.reduce(passes, x, monoid, mask)()
         x = masked(x.astype(monoid.identity.dtype), mask, monoid.identity)
