@@ -22,6 +22,21 @@ from jaxpool._src.replay import recorded
 converter = jax.make_user_context(None)
 
 
+def convertible(function: Callable[..., R]) -> Callable[..., R]:
+    """Lets a `converter` take the calls of `function(*arrays, request, **options)`."""
+
+    @functools.wraps(function)
+    def call(*arrays: object, request: Request, **options: object) -> R:
+        def compute(request: Request, *arrays: object) -> R:
+            return function(*arrays, request=request, **options)
+
+        if converter.value is None:
+            return compute(request, *arrays)
+        return converter.value(request, compute, *arrays)
+
+    return call
+
+
 def staged(function: Callable[..., R], replicates: bool = False) -> Callable[..., R]:
     """Jits `function(x, *arrays, request, **options)`, with its keyword-only arguments static.
 
@@ -34,14 +49,9 @@ def staged(function: Callable[..., R], replicates: bool = False) -> Callable[...
     parameters = inspect.signature(function).parameters.values()
     static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
+    @convertible
     def run(x: Array, *others: object, dropped: tuple[int, ...] = (), **options: Any) -> R:
-        def compute(request: Request, *arrays: Any) -> R:
-            results = sharded(*arrays, **options | {"request": request})
-            return jax.tree.map(lambda y: y.squeeze(dropped), results)
-
-        if converter.value is not None:
-            return converter.value(options["request"], compute, x, *others)
-        return compute(options["request"], x, *others)
+        return jax.tree.map(lambda y: y.squeeze(dropped), sharded(x, *others, **options))
 
     def sharded(x: Array, *others: object, request: Request, **options: object) -> R:
         compute: Callable[..., R] = functools.partial(function, request=request, **options)

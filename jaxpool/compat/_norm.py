@@ -11,7 +11,10 @@ import jaxpool
 from jaxpool._src import arguments as args
 from jaxpool._src.arguments import value_error
 from jaxpool._src.geometry.cells import counts, uniform_divisor
+from jaxpool._src.geometry.window import Window
+from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
+from jaxpool._src.staging import convertible
 
 
 def lp_pool(input: Any, norm_type: Any, options: dict[str, Any]) -> Array:
@@ -24,10 +27,17 @@ def lp_pool(input: Any, norm_type: Any, options: dict[str, Any]) -> Array:
     is_cut = uniform_divisor(window, "real") is None
     if math.isinf(p) or (p > 0 and p % 2 == 0 and not is_cut):
         return jaxpool.lp_pool(x, p, **options)
-    x = jnp.asarray(x)
+    request = args.as_request(None)
+    return _signed_norm(jnp.asarray(x), p=p, window=window, options=options, request=request)
+
+
+@convertible
+def _signed_norm(
+    x: Array, *, p: float, window: Window, options: dict[str, Any], request: Request
+) -> Array:
     dtype = mean_dtype(x.dtype)
     y = _root_of_powers(x.astype(accumulator(dtype)), p, options)
-    if is_cut:
+    if uniform_divisor(window, "real") is None:
         # A window that ceil mode cuts short is scaled up to a whole one.
         y *= (window.cells / counts(window, y.ndim, padded=False).astype(y.dtype)) ** (1 / p)
     return y.astype(dtype)

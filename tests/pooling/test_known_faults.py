@@ -165,9 +165,7 @@ def test_a_sequence_of_like_arrays_is_a_batch():
 
 
 @pytest.mark.parametrize(("kernel", "channels"), [(2001, 16), (200_001, 1)])
-def test_long_overlapping_sums_stay_accurate(kernel, channels, implementation, request):
-    if implementation == "lax" and kernel > 2001:
-        request.applymarker(pytest.mark.xfail(reason="the gradient is off by 4.2e-6"))
+def test_long_overlapping_sums_stay_accurate(kernel, channels, implementation):
     x = np.full((2 * kernel + 4, channels), 0.1, np.float32)
     pool = Call("avg_pool", 1, {"kernel_size": (kernel,), "stride": 1}).function(implementation)
     mean, gradient = jax.jit(training_step(pool))(x)

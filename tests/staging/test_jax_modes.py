@@ -89,10 +89,7 @@ def test_no_nan_or_infinity_arises_with_jit_disabled(name):
 
 
 @each_call(["max", "avg"])
-def test_named_implementations_with_jit_disabled(call, implementation, request):
-    if implementation == "lax" and call.selects:
-        reason = "the constant that puts NaN back into a maximum raises a false alarm"
-        request.applymarker(pytest.mark.xfail(raises=FloatingPointError, reason=reason))
+def test_named_implementations_with_jit_disabled(call, implementation):
     with jax.disable_jit(), jax.debug_nans(True):
         check(call, X, implementation, transform=lambda function: function)
 

@@ -89,13 +89,13 @@ def _loop(
     turns = [jnp.append(counts.ravel(), np.int32(0)).max() for counts in needed]
 
     def visit(turn: Array, y: Array) -> Array:
-        index, weight = jnp.maximum(images, 0).reshape(*images.shape, *[1] * grid.rank), 1
+        index, shares = jnp.maximum(images, 0).reshape(*images.shape, *[1] * grid.rank), []
         for axis, size in enumerate(grid.sizes):
             turn, step = lax.div(turn, turns[axis]), lax.rem(turn, turns[axis])
             cell, share = at(rows[axis], step, size)
             index = index * int32(size) + grid.along(jnp.clip(cell, 0, int32(size - 1)), axis)
-            weight = weight * grid.along(share, axis)
-        return combine(y, take(cells, index, 0), jnp.expand_dims(weight, -1))
+            shares.append(grid.along(share, axis))
+        return combine(y, take(cells, index, 0), jnp.expand_dims(math.prod(shares), -1))
 
     y = jnp.full((*images.shape, *grid.outs, x.shape[-1]), start)
     y = lax.fori_loop(int32(0), math.prod(turns), visit, y)
@@ -106,10 +106,9 @@ def _loop(
 
 def box_sum(operation: ops.BoxSum, x: Array, table: Array, images: Array) -> Array:
     def at(rows: Array, step: Array, size: int) -> tuple[Array, Array]:
-        both = neighbours(rows, step // 2, int32(size), Slope.NONE, operation.sampling_ratio)
-        pairs = zip(*both, strict=True)
-        cell, weight = (jnp.where(step % 2 == 0, *pair) for pair in pairs)
-        return cell, weight
+        ratio, is_below = operation.sampling_ratio, step % 2 == 0
+        below, above = neighbours(rows, step // 2, int32(size), Slope.NONE, ratio)
+        return jnp.where(is_below, below[0], above[0]), jnp.where(is_below, below[1], above[1])
 
     return _loop(
         operation.grid,
@@ -123,8 +122,6 @@ def box_sum(operation: ops.BoxSum, x: Array, table: Array, images: Array) -> Arr
 
 def box_max(operation: ops.BoxMax, x: Array, table: Array, images: Array) -> Array:
     """A bin that has run out of cells reads its last one again."""
-    if operation.with_winners:
-        raise NotImplementedError("the derivative of a maximum has no form in ONNX")
     return _loop(
         operation.grid,
         (x, table, images),

@@ -24,6 +24,14 @@ def to_integers(x: Array, dtype: np.dtype) -> Array:
     return jnp.where(high, np.array(limits.max, dtype), whole)
 
 
+def integer_sum(x: Array, *, axes: tuple[int, ...], **_: object) -> Array:
+    """ONNX Runtime's ReduceSum would add integers as floats, and saturate where JAX wraps."""
+    for dim in sorted(axes, reverse=True):
+        [running] = node("CumSum", [x, int32(dim)], [(x.shape, x.dtype)])
+        x = take(running, int32(-1), dim)
+    return x
+
+
 def _round(x: Array, *, rounding_method: lax.RoundingMethod) -> Array:
     [even] = node("Round", [x], [(x.shape, x.dtype)])
     if rounding_method == lax.RoundingMethod.TO_NEAREST_EVEN:

@@ -45,6 +45,7 @@ class Graph:
         self._numbers = itertools.count()
         self._nodes: list[onnx.NodeProto] = []
         self._values: dict[str, Value] = {}
+        self._constants: dict[object, Value] = {}
         self.inputs = [self.value(x.dtype, x.shape) for x in types]
         self.variables: dict[str, Value] = {}
 
@@ -75,9 +76,11 @@ class Graph:
         array = np.asarray(value, dtype)
         if self.double and array.dtype == np.float32:
             return self.cast(self.constant(array, np.float64), dtype)
-        result = self.value(dtype, array.shape)
-        self.add("Constant", [], [result], value=numpy_helper.from_array(array))
-        return result
+        key = array.dtype, array.shape, array.tobytes()
+        if key not in self._constants:
+            self._constants[key] = self.value(dtype, array.shape)
+            self.add("Constant", [], [self._constants[key]], value=numpy_helper.from_array(array))
+        return self._constants[key]
 
     def cast(self, x: Value, dtype: DTypeLike) -> Value:
         if x.dtype == dtype:
@@ -119,9 +122,10 @@ class Graph:
     @contextlib.contextmanager
     def body(self, inputs: Sequence[Value]) -> Iterator[Any]:
         """Collects the nodes of a loop's body. It gives the function from outputs to that graph."""
-        outer, self._nodes = self._nodes, []
+        outer = self._nodes, self._constants
+        self._nodes, self._constants = [], {}
         yield functools.partial(self._finished, inputs)
-        self._nodes = outer
+        self._nodes, self._constants = outer
 
     def model(self, outputs: Sequence[Value]) -> onnx.ModelProto:
         graph = self._finished([*self.inputs, *self.variables.values()], outputs, copy=False)

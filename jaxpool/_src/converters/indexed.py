@@ -77,8 +77,7 @@ def segment_spread(operation: ops.SegmentSpread, g: Array, ids: Array) -> Array:
 def segment_max(operation: ops.SegmentMax, x: Array, ids: Array, *, exact: bool) -> Arrays:
     """If `exact`, it also looks for NaN, which ONNX Runtime's scatter may lose."""
     dim, count, ids = ids.ndim - 1, operation.count, _with_channels(ids, x)
-    order = getattr(operation, "order", Order.MAX)
-    best = _write(x, ids, dim, count, order.name.lower(), order.loser(x.dtype))
+    best = _write(x, ids, dim, count, "max", Order.MAX.loser(x.dtype))
     present = _write(jnp.ones_like(ids), ids, dim, count, "max", 0) > 0
     cells, winners = (
         lax.broadcasted_iota(np.int32, x.shape, dim),

@@ -21,7 +21,7 @@ from jaxpool._src.converters.nodes import only_translated
 from jaxpool._src.converters.primitives import translate
 from jaxpool._src.converters.rules import LAST_WITH_ROI_ALIGN, Forms
 from jaxpool._src.jax_internals import define_primitive
-from jaxpool._src.lowering.dispatch import Request
+from jaxpool._src.lowering.dispatch import Request, default
 from jaxpool._src.operations.base import Arrays, Types
 
 _PRIMITIVE = "jaxpool_call"
@@ -61,12 +61,12 @@ class Conversion:
 
     @contextlib.contextmanager
     def _as_before(self) -> Iterator[None]:
-        """Puts JAX's own functions back for a while."""
+        """Puts JAX's own functions back for a while, and makes calls bind jaxpool's primitive."""
         swapped = {module: dict(vars(module)) for module in self.originals}
         try:
             for module, contents in self.originals.items():
                 vars(module).update(contents)
-            with staging.converter(None):
+            with staging.converter(None), default(None):
                 yield
         finally:
             for module, contents in swapped.items():
@@ -87,7 +87,11 @@ class Conversion:
         try:
             model = graph.model(translate(graph, forms, traced, graph.inputs))
         except NotImplementedError as error:
-            _refuse(request, str(error), "Compute this call outside the model, and pass it in")
+            _refuse(
+                request,
+                str(error),
+                "Use smaller windows or inputs, or compute this call outside the model",
+            )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         try:
@@ -150,7 +154,7 @@ _bind = define_primitive(
 
 
 @register_primitive(jaxpr_primitive=_PRIMITIVE)
-class _Plugin(PrimitiveLeafPlugin):
+class _Plugin(PrimitiveLeafPlugin):  # type: ignore[misc]
     """Copies the nodes of a call into jax2onnx's graph."""
 
     def lower(self, ctx: Any, eqn: Any) -> None:
@@ -173,14 +177,14 @@ class _Plugin(PrimitiveLeafPlugin):
             inner.replace_all_uses_with(cast(outer, inner.dtype), replace_graph_outputs=False)
         outputs = [dict(zip(graph.inputs, inputs, strict=True)).get(y, y) for y in graph.outputs]
         graph.outputs.clear()
-        for inner in graph.all_nodes():
-            inner.name = ctx.fresh_name(f"{name}/{inner.op_type}")
-            bodies = [a.as_graph() for a in inner.attributes.values() if a.type.name == "GRAPH"]
-            for value in (*inner.outputs, *(x for body in bodies for x in body.inputs)):
+        for step in graph.all_nodes():
+            step.name = ctx.fresh_name(f"{name}/{step.op_type}")
+            bodies = [a.as_graph() for a in step.attributes.values() if a.type.name == "GRAPH"]
+            for value in (*step.outputs, *(x for body in bodies for x in body.inputs)):
                 value.name = f"{name}/{value.name}"
-        for inner in list(graph):
-            graph.remove(inner)
-            ctx.add_node(inner)
+        for step in list(graph):
+            graph.remove(step)
+            ctx.add_node(step)
         for variable, y in zip(eqn.outvars, outputs, strict=True):
             # In double precision, jax2onnx takes every float32 array for one of float64.
             promoted = call.conversion.double and y.dtype == ir.DataType.FLOAT

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool._src.converters.decompositions import DECOMPOSITIONS, to_integers
+from jaxpool._src.converters.decompositions import DECOMPOSITIONS, integer_sum, to_integers
 from jaxpool._src.converters.graph import Graph, Value
 from jaxpool._src.geometry.symbolic import is_static
 from jaxpool._src.geometry.window import Shape
@@ -93,6 +93,8 @@ def _equation(graph: Graph, apply: Apply, equation: Any, inputs: list[Value]) ->
         and results[0].dtype.kind in "iu"
     ):
         return by(functools.partial(to_integers, dtype=results[0].dtype))
+    if name == "reduce_sum" and not is_float(types[0].dtype):
+        return by(functools.partial(integer_sum, **parameters))
     if name in _COPIES:
         return inputs
     if name == "broadcast_in_dim":
@@ -213,6 +215,12 @@ def _reshape(graph: Graph, y: Any, x: Value, *, dimensions: Any = None, **_: Any
     return graph.node("Reshape", x, graph.sizes(y.shape), allowzero=1)
 
 
+def _concatenate(graph: Graph, y: Any, *parts: Value, dimension: int) -> Value:
+    # ONNX Runtime's optimiser gets the reshapes of an empty part wrong.
+    filled = [x for x in parts if 0 not in (x.shape or ())]
+    return graph.node("Concat", *filled or parts, axis=dimension)
+
+
 def _slice(
     graph: Graph, y: Any, x: Value, *, start_indices: Any, limit_indices: Any, strides: Any
 ) -> Value:
@@ -263,7 +271,7 @@ _OTHERS: Mapping[str, Callable[..., Value]] = {
     "reshape": _reshape,
     "squeeze": lambda graph, y, x, *, dimensions: graph.node("Squeeze", x, graph.sizes(dimensions)),
     "transpose": lambda graph, y, x, *, permutation: graph.node("Transpose", x, perm=permutation),
-    "concatenate": lambda graph, y, *xs, dimension: graph.node("Concat", *xs, axis=dimension),
+    "concatenate": _concatenate,
     "slice": _slice,
     "rev": _reverse,
     "pad": _pad,

@@ -22,6 +22,13 @@ from jaxpool._src.numerics.dtypes import accumulator, is_float, sum_dtype
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays
 
+# Past this many elements, windows that overlap much are refused. A symbolic size counts as 1.
+LARGEST_STACK = 2**30
+
+
+def _known_size(x: Array) -> int:
+    return math.prod(filter(is_static, x.shape))
+
 
 class Stack(NamedTuple):
     """Stacks the windows along one spatial axis. The new axis, `rows`, comes just before it."""
@@ -40,6 +47,11 @@ class Stack(NamedTuple):
             return jnp.expand_dims(x, self.dim)
         position, _, real = self._entries()
         cells = take(x, position, self.dim)
+        if _known_size(cells) > max(LARGEST_STACK, 2 * _known_size(x)):
+            raise NotImplementedError(
+                f"it would gather its windows in an array of shape {cells.shape}, which has more "
+                f"than {LARGEST_STACK:,} elements"
+            )
         inside = isinstance(axis, Sliding) and axis.low == 0 and surely_at_least(0, axis.beyond)
         return cells if inside else masked(cells, self._placed(real), fill)
 
@@ -49,7 +61,8 @@ class Stack(NamedTuple):
 
     def _entries(self) -> Arrays:
         table = cells_of(self.axis)
-        return table.at(lax.broadcasted_iota(np.int32, (table.rows, 1), 0))
+        rows = table.rows if is_static(table.rows) else self.axis.kernel
+        return table.at(lax.broadcasted_iota(np.int32, (rows, 1), 0))
 
     def _placed(self, table: Array) -> Array:
         return jnp.expand_dims(table, range(2, 1 - self.dim))
@@ -154,8 +167,6 @@ def moments(operation: ops.WindowMoments, x: Array, mask: Array | None = None) -
 def median(operation: ops.WindowMedian, x: Array, mask: Array | None = None) -> Array:
     """A median is not made of medians, so this stacks all the cells of each window at once."""
     window = operation.window
-    if operation.with_winners:
-        raise NotImplementedError("the derivative of a median has no form in ONNX")
 
     def stacked(y: Array, fill: np.ndarray | float) -> Array:
         y = y[..., None]
@@ -169,8 +180,6 @@ def median(operation: ops.WindowMedian, x: Array, mask: Array | None = None) -> 
     plane = jnp.ones(window.with_spatial((1,) * x.ndim, window.sizes), bool)
     cells = stacked(masked(x, mask, last), last)
     count = stacked(plane if mask is None else mask, False).sum(-1, np.int32, keepdims=True)
-    if not is_static(cells.shape[-1]):
-        raise NotImplementedError("a median needs spatial axes of a fixed size")
     middle = jnp.broadcast_to(jnp.maximum(count - 1, 0) // 2, (*cells.shape[:-1], 1))
     y = take_along(smallest(cells, (cells.shape[-1] + 1) // 2), middle, -1)
     if is_float(x.dtype):

@@ -49,21 +49,22 @@ def _slides(window: Window) -> bool:
     )
 
 
+def _stride(axis: Sliding) -> int:
+    """A single window has stride 1, with which ONNX would find more of them."""
+    if axis.out == 1 and is_static(axis.size):
+        return max(axis.high - axis.beyond, 0) + 1
+    return axis.stride
+
+
 def _pads(axis: Sliding) -> tuple[int, int] | None:
     """The padding with which ONNX, which rounds down, has these windows, if it takes so much."""
-    low, high = axis.low, max(axis.beyond, 0) if is_static(axis.size) else axis.high
-    if not is_static(low, high) or max(low, high) >= axis.kernel:
-        return None
-    # An even padding, where it gives the same windows, is the form that runtimes know best.
-    for end in (axis.high, high):
-        count = (low + axis.size + end - axis.span) // axis.stride + 1
-        if is_static(end) and end < axis.kernel and axis.out in (count, _not_negative(count)):
-            return low, end
+    # Runtimes know the padding as it was given best. Ceil mode may need more.
+    for high in (axis.high, jax.core.max_dim(axis.beyond, 0)):
+        if is_static(axis.low, high) and max(axis.low, high) < axis.kernel:
+            count = (axis.low + axis.size + high - axis.span) // _stride(axis) + 1
+            if axis.out in (count, jax.core.max_dim(count, 0)):
+                return axis.low, high
     return None
-
-
-def _not_negative(size: int) -> int:
-    return jax.core.max_dim(size, 0)
 
 
 def _pool(
@@ -83,7 +84,7 @@ def _pool(
         [images],
         [((*images.shape[:2], *window.outs), dtype) for dtype in (x.dtype, np.int32)[:results]],
         kernel_shape=window.kernels,
-        strides=tuple(axis.stride for axis in axes.values()),
+        strides=tuple(map(_stride, axes.values())),
         pads=tuple(pad[end] for end in (0, 1) for pad in pads),
         **({"dilations": dilations} if max(dilations) > 1 else {}),
         **more,

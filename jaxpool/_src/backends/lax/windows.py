@@ -43,7 +43,9 @@ def window_max(operation: ops.WindowMax, x: Array) -> Array:
     # ONNX has no pooling node for a minimum.
     values = _reduce(x if operation.order is Order.MAX else -x, window, Order.MAX.monoid(x.dtype))
     values = values if operation.order is Order.MAX else -values
-    return masked(masked(values, kind < _NAN, np.nan), kind >= _NUMBER, loser).astype(dtype)
+    # This is NaN only where it is used. A constant would raise a false alarm in `jax_debug_nans`.
+    nan = ((kind - _NAN) / (kind - _NAN)).astype(values.dtype)
+    return masked(jnp.where(kind < _NAN, values, nan), kind >= _NUMBER, loser).astype(dtype)
 
 
 def _reduce(x: Array, window: Window, monoid: Monoid) -> Array:
