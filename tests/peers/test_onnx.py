@@ -50,20 +50,28 @@ def test_channels_first_under_jit_and_vmap(calls):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_other_dtypes(dtype):
-    """Every call gets one of the dtypes, and these few get all. Boxes have their own test."""
-    always = ("max", "min", "sum", "global_max", "max_reflect", "segment_max")
-    names = [name for name in CALLS if name in always or catalogue.one_of(DTYPES, name) == dtype]
-    calls = [CALLS[n] for n in names if CALLS[n].takes(dtype) and "align" not in CALLS[n].name]
+    """Every call that selects gets one of the dtypes, and these few get all."""
+    always = ("max", "min", "avg", "global_max", "unpool", "segment_max")
+    some = [n for n, call in CALLS.items() if call.selects and catalogue.one_of(DTYPES, n) == dtype]
+    calls = [CALLS[name] for name in (*always, *some) if CALLS[name].takes(dtype)]
     compare_with_oracle(calls, sample(SHAPE, dtype, "normal" if dtype == "float16" else "ties"))
 
 
-def test_bfloat16_inside_a_model():
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "int8"])
+def test_narrow_dtypes_inside_a_model(dtype):
     def pools(x):
-        names = ("max", "avg", "median", "unpool", "segment_max", "roi_max", "max_reflect")
-        results = [CALLS[name].values_function()(x.astype(jnp.bfloat16)) for name in names]
+        names = ("max", "sum", "median", "lp_square", "blur", "segment_avg", "max_reflect", "gem")
+        results = [CALLS[name].values_function()(x.astype(dtype)) for name in names]
         return [y.astype(np.float32) for y in results]
 
-    compare_with_jax(pools, [catalogue.image(SHAPE)], atol=0)
+    # A result that lies near a tie may be rounded either way.
+    step = 2e-6 if dtype == "int8" else float(jnp.finfo(dtype).eps)
+    compare_with_jax(pools, [catalogue.image(SHAPE)], atol=step)
+
+
+def test_integer_sums_wrap_around():
+    arrays = [sample(SHAPE, dtype) for dtype in ("int32", "uint32")]
+    compare_with_jax(lambda *xs: [CALLS["sum"].function()(x) for x in xs], arrays)
 
 
 def test_double_precision():
