@@ -5,7 +5,7 @@
 namespace jaxpool::filters {
 namespace {
 
-constexpr Index kPieceElements = 32 << 10;
+constexpr Index kBlurElements = 32 << 10;
 
 // Calls `visit(part, weights, skipped)` for each stretch of a piece's items that have equal
 // coefficients. `weights` has those of each axis, and `skipped` counts the items before the part.
@@ -71,7 +71,7 @@ const float* transpose_piece(const Call& call, const Piece& piece) {
 }  // namespace
 
 void blur(const Call& call, const Threads& threads) {
-  const Pieces pieces(call, call.operands[0], {kPieceElements, 12});
+  const Pieces pieces(call, call.operands[0], {kBlurElements, 12});
   if (call.operation == Operation::kBlur) {
     return pieces.forward(threads, [&](const Piece& piece) { blur_piece(call, piece); });
   }

@@ -60,8 +60,9 @@ constexpr Index kColumns = kWidestVectorBytes / sizeof(double);
 
 constexpr Index kWidestLanes = kWidestVectorBytes / sizeof(float);
 
-// Square windows of 3 or 5 cells a side at stride 1, on dense planes without padding. A kernel
-// *rolls* over them: it adds up each line of a window once, and keeps the latest sums.
+// Square windows of 3 or 5 cells a side at stride 1, on dense planes without padding. Each has more
+// cells than the correction, and at least one. A kernel *rolls* over them: it adds up each line of
+// a window once, and keeps the latest sums.
 struct Squares {
   Index kernel;
   Index planes, rows, columns;  // Of the windows.

@@ -8,7 +8,7 @@
 namespace jaxpool::filters {
 namespace {
 
-constexpr Index kPieceElements = 32 << 10;
+constexpr Index kMomentElements = 32 << 10;
 
 // A piece of x, with zeros in its masked cells, and how many cells its windows have on each axis.
 struct Cells {
@@ -80,7 +80,12 @@ void with_totals(const Piece& piece, const Cells& cells, double correction, Visi
 bool rolls(const Call& call) {
   const auto& [depth, height, width] = call.axes;
   const auto is_dense = [](const Axis& axis) { return axis.stride == 1 && axis.dilation == 1; };
-  return !call.mask && depth.is_identity() && is_dense(height) && is_dense(width) &&
+  const auto fewest = [](const Axis& axis) {
+    return double(
+        std::min(axis.window(0, axis.real()).count, axis.window(axis.out - 1, axis.real()).count));
+  };
+  return fewest(height) * fewest(width) > std::max(call.correction, 0.0) && !call.mask &&
+         depth.is_identity() && is_dense(height) && is_dense(width) &&
          height.kernel == width.kernel && (width.kernel == 3 || width.kernel == 5) &&
          height.out > 1 && width.out * call.results[0].shape.back() >= kColumns;
 }
@@ -139,15 +144,23 @@ float* piece_gradient(const Call& call, const Piece& piece) {
   return cells.x;
 }
 
+bool runs_by_channels(const Call& call, const Pieces& pieces, const Threads& threads) {
+  return !rolls(call) && pieces.run_by_channels(call, [&](const Windowed& part) {
+    run({part, call.operation, call.correction}, threads);
+  });
+}
+
 }  // namespace
 
 void moments(const Call& call, const Threads& threads) {
-  const Pieces pieces(call, call.operands[0], {kPieceElements, 32, rolls(call) ? 3 : 1});
+  const Pieces pieces(call, call.operands[0], {kMomentElements, 32, rolls(call) ? 3 : 1});
+  if (runs_by_channels(call, pieces, threads)) return;
   pieces.forward(threads, [&](const Piece& piece) { piece_moments(call, piece); });
 }
 
 void moment_gradient(const Call& call, const Threads& threads) {
-  const Pieces pieces(call, call.results[0], {kPieceElements, 64, rolls(call) ? 3 : 1});
+  const Pieces pieces(call, call.results[0], {kMomentElements, 64, rolls(call) ? 3 : 1});
+  if (runs_by_channels(call, pieces, threads)) return;
   pieces.backward(threads, static_cast<float*>(call.results[0].data),
                   [&](const Piece& piece) { return piece_gradient(call, piece); });
 }

@@ -15,7 +15,7 @@ constexpr Index kTaskElements = 32 << 10;
 constexpr Index kPartElements = 256 << 10, kLeastPartRows = 64;
 
 // The scratch buffers.
-enum { kSummary, kKept };
+enum { kSummary, kPartMask };
 
 // One channel of one item. A *spread* is a sum of squared deviations.
 struct Summary {
@@ -66,7 +66,7 @@ class Planes {
     const auto task = [&](Index part) {
       const Index first = item * size + part * part_size_;
       const Index count = std::min(part_size_, size - part * part_size_);
-      std::uint8_t* const kept = mask_ ? scratch<std::uint8_t>(kKept, count) : nullptr;
+      std::uint8_t* const kept = mask_ ? scratch<std::uint8_t>(kPartMask, count) : nullptr;
       if (mask_) mask_->copy(first, count, kept);
       visit(part, first, static_cast<const float*>(x_.data) + first, kept, count);
     };

@@ -74,6 +74,42 @@ Piece Pieces::piece(Index group, Index band) const {
   return piece;
 }
 
+bool Pieces::run_by_channels(const Windowed& call,
+                             const std::function<void(const Windowed&)>& run) const {
+  // The copies cost more than they save unless the piece is several times too large.
+  constexpr Index kMostElements = 128 << 10, kFewestParts = 5, kMostParts = 32;
+  const Index parts = groups_ == 0 ? 0 : ceil_div(piece(0, 0).elements(), kMostElements);
+  if (parts < kFewestParts || channels_ == 1) return false;
+  const Index width = ceil_div(channels_, std::min(parts, kMostParts));
+  std::vector<Buffer> memory(call.operands.size() + call.results.size() + 1);
+  for (Index first = 0; first < channels_; first += width) {
+    const Index count = std::min(width, channels_ - first);
+    const auto copy = [&](const Array& whole, const Array& part, bool into_part) {
+      const Index size = bytes_of(whole.type), pixels = part.elements() / count;
+      char *all = static_cast<char*>(whole.data) + first * size,
+           *few = static_cast<char*>(part.data);
+      for (Index i = 0; i < pixels; ++i, all += channels_ * size, few += count * size) {
+        std::memcpy(into_part ? few : all, into_part ? all : few, count * size);
+      }
+    };
+    Buffer* next = memory.data();
+    const auto narrow = [&](Array& array, bool is_read) {
+      const Array whole = array;
+      array.shape.back() = count;
+      array.data = next++->hold<char>(array.elements() * bytes_of(array.type));
+      if (is_read) copy(whole, array, true);
+    };
+    Windowed own = call;
+    for (Array& array : own.operands) narrow(array, true);
+    for (Array& array : own.results) narrow(array, false);
+    if (own.mask && own.mask->shape.back() > 1) narrow(*own.mask, true);
+    run(own);
+    for (std::size_t i = 0; i < own.results.size(); ++i)
+      copy(call.results[i], own.results[i], false);
+  }
+  return true;
+}
+
 void Pieces::forward(const Threads& threads, const std::function<void(const Piece&)>& task) const {
   share_tasks(
       threads, useful_threads_, groups_ * bands_,

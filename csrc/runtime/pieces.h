@@ -122,6 +122,11 @@ class Pieces {
   // the overhang of ceil mode, as absent cells, only if `with_overhang`.
   Pieces(const Windowed& call, const Array& array, PieceSize size, bool with_overhang = true);
 
+  // A piece holds whole windows and all channels, so for long windows it can be far larger than
+  // was asked. In that case this hands `run` one copy of a few channels of `call` after another,
+  // and returns true. All arrays of the call must have five axes.
+  bool run_by_channels(const Windowed& call, const std::function<void(const Windowed&)>& run) const;
+
   // Runs `task` on every piece.
   void forward(const Threads& threads, const std::function<void(const Piece&)>& task) const;
 

@@ -11,6 +11,8 @@
 
 #if defined(__x86_64__) && !defined(JAXPOOL_AVX2) && !defined(JAXPOOL_AVX512)
 #include <emmintrin.h>
+// Few x86 processors lack AVX2, so their baseline leaves out the loops that only add speed.
+#define JAXPOOL_RARE_SET
 #elif defined(__x86_64__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
@@ -22,7 +24,7 @@
 #include "runtime/instruction_set.h"
 
 // Small arrays of vectors stay in registers only if everything that indexes them is unrolled.
-#if defined(__OPTIMIZE__)
+#if defined(__OPTIMIZE__) && !defined(JAXPOOL_RARE_SET)
 #define JAXPOOL_LAMBDA __attribute__((always_inline))
 #else
 #define JAXPOOL_LAMBDA

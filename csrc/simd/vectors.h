@@ -13,8 +13,7 @@ constexpr int kVectorBytes = 16;
 #endif
 static_assert(kVectorBytes <= kWidestVectorBytes);
 
-// Few x86 processors lack AVX2, so their baseline has no loops that only add speed.
-#if defined(__x86_64__) && !defined(JAXPOOL_TARGET)
+#if defined(JAXPOOL_RARE_SET)
 constexpr bool kIsRareSet = true;
 #else
 constexpr bool kIsRareSet = false;
@@ -96,8 +95,10 @@ template <class V>
 JAXPOOL_INLINE V larger(V a, V b) {
 #if defined(JAXPOOL_AVX512)
   if constexpr (std::is_same_v<V, Floats>) return _mm512_max_ps(a, b);
+  if constexpr (std::is_same_v<V, Vector<double>>) return _mm512_max_pd(a, b);
 #elif defined(JAXPOOL_AVX2)
   if constexpr (std::is_same_v<V, Floats>) return _mm256_max_ps(a, b);
+  if constexpr (std::is_same_v<V, Vector<double>>) return _mm256_max_pd(a, b);
 #elif defined(__x86_64__)
   if constexpr (std::is_same_v<V, Floats>) return _mm_max_ps(a, b);
 #endif
@@ -355,17 +356,6 @@ JAXPOOL_INLINE void store(T* to, V value, Index count) {
   if (__builtin_expect(count < kAll, 0)) return store_first(to, value, count);
   store_all(to, value);
 }
-
-// `store` without a branch, for at least kShortestStore floats.
-#if defined(JAXPOOL_MASKED_ACCESS)
-constexpr Index kShortestStore = 1;
-JAXPOOL_INLINE void store_short(float* to, Floats value, Index count) {
-  _mm512_mask_storeu_ps(to, __mmask16(_bzhi_u32(~0u, count)), value);
-}
-#else
-constexpr Index kShortestStore = kLanes;
-JAXPOOL_INLINE void store_short(float* to, Floats value, Index) { write(to, value); }
-#endif
 
 // Lane `i` of the result is lane `Pattern::from(i)` of `a` and `b` laid end to end.
 template <class Pattern, class V, int... kLane>

@@ -70,6 +70,12 @@ void run_on_padded_pieces(const Call& call, const Threads& threads) {
   if (backward && cells.type != Type::kFloat32) return run_backward_in_float32(call, threads);
   const Index bytes = bytes_of(cells.type);
   const Pieces pieces(call, cells, {kPieceBytes / bytes, 2.0 * double(bytes)}, false);
+  const auto run_part = [&](const Windowed& part) {
+    Call own = call;
+    static_cast<Windowed&>(own) = part;
+    run_on_padded_pieces(own, threads);
+  };
+  if (pieces.run_by_channels(call, run_part)) return;
   if (backward) {
     return pieces.backward(threads, static_cast<float*>(cells.data), [&](const Piece& piece) {
       const Call own = call_for(call, piece);

@@ -371,7 +371,7 @@ Program::Program(const Plan& plan, const Box& box, const Kernels& kernels,
     : shape(plan, box) {
   Writer(plan, box, kernels, others, *this).write();
   tabulate_divisors(plan, box, *this);
-  if (plan.call.selects() && plan.call.has_mode(Mode::kZeros))
+  if (plan.call.selects() && plan.call.has_mode(Mode::kZeros) && !plan.uses(Method::kRolled))
     zero_taps = tabulate_zero_taps(plan, box, table_margin);
   schedule_prefetches(plan, box, kernels, *this);
 }

@@ -44,6 +44,7 @@ bool fits_slots(const Mapping& mapping) {
   if (axis.bins || axis.dilation != 1 || axis.size < axis.kernel || axis.out == 1) return false;
   if (axis.low + axis.high >= axis.kernel || axis.extent(axis.out - 1).begin >= axis.size)
     return false;
+  if (axis.mode == Mode::kZeros) return axis.keeps_within(axis.real());
   if (axis.mode != Mode::kCircular) return !axis.has_copies() || holds_originals(axis);
   return axis.keeps_within(axis.real()) && (!mapping.backward || axis.out == axis.size);
 }
@@ -70,16 +71,26 @@ void set_weight(Rolls::Line& line, Index slot, Index lane, float weight) {
 }  // namespace
 
 bool should_roll(const Plan& plan) {
-  // Narrower rows leave too much of each vector empty.
-  constexpr Index kShortestRow = 8;
+  // A roll along the width has too much to set up for fewer pixels than this.
+  constexpr Index kFewestPixels = 16;
   const Mapping &height = plan.mappings[kHeight], &width = plan.mappings[kWidth];
   const Index side = width.axis.kernel, stride = width.axis.stride;
-  const bool has_kernel = stride == 1 ? side % 2 == 1 && 3 <= side && side <= Rolls::kLongestSide
-                                      : stride == 2 && (side == 2 || side == 3) &&
-                                            plan.channels == 1 && !width.backward;
-  return (plan.reduction == Reduction::kSum || plan.reduction == Reduction::kMax) && has_kernel &&
-         height.axis.kernel == side && height.axis.stride == stride &&
-         width.targets() * plan.channels >= kShortestRow && fits_slots(height) && fits_slots(width);
+  const bool selects = plan.reduction == Reduction::kMax,
+             has_few_channels = plan.channels < kManyChannels;
+  if ((!selects && plan.reduction != Reduction::kSum) || plan.call.mask ||
+      height.axis.kernel != side || height.axis.stride != stride || !fits_slots(height) ||
+      !fits_slots(width) || (selects && plan.call.axes[kDepth].mode == Mode::kZeros)) {
+    return false;
+  }
+  if (has_few_channels ? width.targets() * plan.channels < Rolls::kShortestRun
+                       : width.targets() < kFewestPixels)
+    return false;
+  if (stride == 1)
+    return side % 2 == 1 && 3 <= side &&
+           side <= (selects && has_few_channels ? Rolls::kLongestSide : 5);
+  // An operand that has to be converted is better read by a direct pass, which halves it.
+  return stride == 2 && (side == 2 || side == 3) && plan.channels == 1 && !width.backward &&
+         plan.reads_values;
 }
 
 void write_rolls(const Plan& plan, const Box& box, const Grid& source, const Grid& target,
@@ -96,6 +107,9 @@ void write_rolls(const Plan& plan, const Box& box, const Grid& source, const Gri
   const auto offset_of = [&](int a, Index cell) {
     return source.offset_along(a, box.sources[a].index_of(cell));
   };
+
+  rolls.steps_meet_zeros = along.mapping.axis.mode == Mode::kZeros;
+  rolls.lines_meet_zeros = beside.mapping.axis.mode == Mode::kZeros;
 
   const Range targets = box.targets[moving];
   const Index first_slot = along.first(targets.begin);

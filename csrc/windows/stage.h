@@ -130,6 +130,8 @@ struct Scan {
 // along the other axis once, and folds a result from the latest lines.
 struct Rolls {
   static constexpr int kLongestSide = 9;
+  // No run is shorter, so only the widest vectors are ever stored in part.
+  static constexpr int kShortestRun = 8;
   // Jobs come in groups of this many, which share their `Line`.
   static constexpr int kJobs = 2;
 
@@ -156,6 +158,8 @@ struct Rolls {
   static constexpr std::int32_t kAllOnce = -1;
   static constexpr std::int32_t kNoResult = -2;  // For the first steps, which have too few lines.
 
+  // Whether what is absent from a step, or does not count in a line, is a zero of the padding.
+  bool steps_meet_zeros = false, lines_meet_zeros = false;
   std::vector<Line> lines;  // A job's `code` names its own.
   std::vector<Step> steps;
   std::vector<float> weights;

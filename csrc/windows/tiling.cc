@@ -101,6 +101,12 @@ bool halve(const Plan& plan, const Goal& goal, int a, TileSize& size) {
   }
   const Index half = round_up(ceil_div(extent, 2), multiple);
   if (half >= extent) return false;
+  if (a >= kWidth && plan.uses(Method::kRolled)) {
+    // The runs of a rolled pass lie along the channels or the rows, and the last must not be too
+    // short.
+    const Index rest = (a == kRank ? plan.channels : plan.mappings[a].targets()) % half;
+    if (rest != 0 && rest < Rolls::kShortestRun) return false;
+  }
   extent = half;
   return true;
 }

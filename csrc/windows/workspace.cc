@@ -12,6 +12,7 @@ Workspace::Key Workspace::key_of(const Plan& plan, const Kernels& kernels) {
              plan.divisor.kind,
              plan.divisor.value,
              plan.reads_values,
+             call.mask.has_value(),
              plan.masks_pixels,
              call.of_extremes,
              kernels.vector_bytes};

@@ -48,7 +48,7 @@ class Workspace {
  private:
   // Writing programs takes as long as pooling a small array, and a model makes the same calls again
   // and again. So they are kept, under everything that they depend on beside the tile's shape.
-  using Key = std::array<Index, 9 * kRank + 11>;
+  using Key = std::array<Index, 9 * kRank + 12>;
   struct Programs {
     std::vector<Program> list;
     std::size_t latest = 0;

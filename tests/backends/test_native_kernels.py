@@ -182,9 +182,7 @@ def test_method_gives_exact_values_and_gradients(name):
         assert methods == expected_methods
 
 
-@pytest.mark.parametrize(
-    "name", ["one pass", "scans", "shuffled", "rolled down", "three channels", "stretches"]
-)
+@pytest.mark.parametrize("name", ["one pass", "scans", "shuffled", "three channels", "stretches"])
 @pytest.mark.parametrize("mask_shape", ["N1HW", "1CHW"])
 def test_masks_and_minima_are_read_by_the_kernels(name, mask_shape):
     pools = Pools(name)
@@ -237,6 +235,13 @@ def test_rounding_depends_on_neither_batch_nor_instruction_set(name):
     x = np.random.default_rng(1).normal(size=pools.shape).astype(np.float32)
     expected, _ = pools.forward(jaxpool.avg_pool, x)
     assert_equal(pools.forward(jaxpool.avg_pool, np.concatenate([x[-1:], x]))[0][1:], expected)
+
+
+def test_a_masked_call_does_not_reuse_the_program_of_a_plain_one():
+    pools = Pools("rolled down")
+    x, mask = integers(pools.shape, np.float32), np.zeros((1, 1, *pools.shape[2:]), bool)
+    assert pools.backward(jaxpool.sum_pool, x, x)[0].any()
+    assert not pools.backward(jaxpool.sum_pool, x, x, mask)[0].any()
 
 
 @pytest.mark.parametrize("channels", [1, 40])
@@ -418,7 +423,6 @@ def call_handler(
         "masked": mask is not None,
         "axes": np.int64([*unit, *unit, *(width or [0, 4, 2, 2, 2, 1, 0, 0])]),
         "shapes": np.int64([size for shape in shapes for size in (len(shape), *shape)]),
-        "masked": mask is not None,
     }
     call = jax.ffi.ffi_call(library.TARGET, jax.ShapeDtypeStruct(y, np.float32))
     return np.asarray(call(*operands, **attributes | changes))

@@ -38,7 +38,7 @@ check() {
       [[ $source == */ffi.cc ]] || echo "#include \"$root/$source\""
     done >"$out/${folder}_together.cc"
   done
-  ls csrc/*/kernels/*.cc "$out"/*_together.cc tests/csrc/*.cc >"$out/sources"
+  ls csrc/simd/*.cc "$out"/*_together.cc tests/csrc/*.cc >"$out/sources"
   while read -r source; do
     printf '%s\0' "$source" -o "$out/${source//\//_}.o"
   done <"$out/sources" | xargs -0 -n 3 -P 2 "${compile[@]}" -c

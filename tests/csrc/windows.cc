@@ -197,9 +197,13 @@ class Trial {
                              Operation::kWindowArgmax, Operation::kPut, Operation::kPut,
                              Operation::kQuantizedMean});
     if (one_in(12)) call.operation = any_of({Operation::kPlace, Operation::kPlaceTranspose});
-    const Index most_work = one_in(8) ? 2'000'000 : 200'000;
+    if (should_roll)
+      call.operation =
+          any_of({Operation::kWindowSum, Operation::kWindowSpread, Operation::kWindowMax});
+    const Index most_work = one_in(is_usual ? 2 : 8) ? 2'000'000 : 200'000;
     do draw_geometry();
-    while (batch * channels * (windows * call.cells() + 4 * cells) > most_work);
+    while (batch * channels * (windows * call.cells() + 4 * cells) > most_work ||
+           (should_roll && !may_roll()));
     draw_options();
     draw_operands();
   }
@@ -243,12 +247,25 @@ class Trial {
   bool is_indexed() const { return is(Operation::kPlace) || is(Operation::kPlaceTranspose); }
   static bool fails(const char* why) { return std::puts(why), false; }
 
+  // Few random windows suit Method::kRolled, so some trials wait for ones that may.
+  bool may_roll() const {
+    const Axis &height = call.axes[kHeight], &width = call.axes[kWidth];
+    const bool has_kernel = width.stride == 1
+                                ? width.kernel % 2 == 1
+                                : width.stride == 2 && width.kernel <= 3 && channels == 1;
+    return has_kernel && height.kernel == width.kernel && width.kernel > 1 &&
+           width.out >= (channels < 12 ? 8 : 16);
+  }
+
   void draw_geometry() {
-    const Index rank = is_indexed() ? 1 : between(is_usual ? 2 : 1, 3);
-    const Index longest = one_in(3) ? 9 : rank == 1 ? 6000 : rank == 2 ? any_of({30, 150}) : 24;
+    const Index rank = is_indexed() ? 1 : is_usual && !one_in(4) ? 2 : between(1, 3);
+    const Index longest = !is_usual && one_in(3) ? 9
+                          : rank == 1            ? 6000
+                          : rank == 2            ? any_of({30, 150})
+                                                 : 24;
     // Networks mostly use the same small window along every axis, or a global one.
     const Index kernel = any_of({2, 3, 3, 3, 4, 5, 5, 7, 9}),
-                stride = any_of<Index>({1, 1, 2, kernel}),
+                stride = any_of<Index>({1, 1, 1, 2, 2, kernel}),
                 low = one_in(2) ? (kernel - 1) / 2 : between(0, kernel / 2);
     const bool has_modes = !is_indexed() && !is(Operation::kQuantizedMean) && one_in(2);
     const Mode mode = Mode(between(1, 5));
@@ -295,8 +312,8 @@ class Trial {
     }
     if (selects() && one_in(3)) call.order = Order::kMin;
     call.of_extremes = is(Operation::kPut) && !one_in(3);
-    is_masked =
-        (selects() || is(Operation::kWindowSum) || is(Operation::kWindowSpread)) && one_in(3);
+    is_masked = (selects() || is(Operation::kWindowSum) || is(Operation::kWindowSpread)) &&
+                !should_roll && one_in(3);
     if (is_masked && !selects() && is_float(type) && one_in(2))
       call.divisor = {any_of({Divisor::kUnmasked, Divisor::kUnmaskedOrPadded})};
     winner_type =
@@ -503,7 +520,7 @@ class Trial {
     return throws<std::invalid_argument>([&] { run(wrong, {}); });
   }
 
-  const bool is_usual = one_in(3);
+  const bool should_roll = one_in(6), is_usual = should_roll || one_in(4);
   Call call;
   Type type, winner_type;
   bool is_masked;

@@ -53,7 +53,7 @@ struct Lines {
   // A cotangent of 0 adds nothing, even if the window holds a NaN.
   static JAXPOOL_INLINE Lines of_windows(Doubles sum, Shares shares, Doubles of_mean,
                                          Doubles of_variance) {
-    const Doubles slope = shares.of_variance > 0 ? 2 * shares.of_variance * of_variance : Doubles{};
+    const Doubles slope = 2 * shares.of_variance * of_variance;
     const Doubles mean = slope == 0 ? Doubles{} : sum * shares.of_mean;
     return {slope, shares.of_mean * of_mean - slope * mean};
   }
@@ -67,9 +67,11 @@ inline void moment_lines(const Totals& given, const float* of_mean, const float*
                          double* slope, double* offset) {
   const Totals totals = given;
   for (Index t = 0; t < totals.length; t += kDoubleLanes) {
-    const Lines lines = Lines::of_windows(read<Doubles>(totals.sums + t), shares_at(totals, t),
+    const Shares shares = shares_at(totals, t);
+    const Doubles cotangent = load_cotangents(of_variance + t, totals.length - t);
+    const Lines lines = Lines::of_windows(read<Doubles>(totals.sums + t), shares,
                                           load_cotangents(of_mean + t, totals.length - t),
-                                          load_cotangents(of_variance + t, totals.length - t));
+                                          shares.of_variance > 0 ? cotangent : Doubles{});
     write(slope + t, lines.slope);
     write(offset + t, lines.offset);
   }

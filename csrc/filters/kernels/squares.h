@@ -104,8 +104,8 @@ class ShareTable {
     for (Index t = 0; t < run; t += kDoubleLanes) {
       const Doubles count = height * read<Doubles>(widths + t), freedom = count - job_.correction;
       write(job_.memory + t, count);
-      write(job_.memory + kLongestRoll + t, count > 0 ? 1 / count : Doubles{});
-      write(job_.memory + 2 * kLongestRoll + t, freedom > 0 ? 1 / freedom : Doubles{});
+      write(job_.memory + kLongestRoll + t, 1 / count);
+      write(job_.memory + 2 * kLongestRoll + t, 1 / freedom);
     }
   }
 
@@ -128,13 +128,13 @@ void moments_of_squares(const Squares& job, const float* x, float* means, float*
                Index t, const Parts<2>& sums) JAXPOOL_LAMBDA {
       const Shares shares = ShareTable::at(table, t);
       const Doubles sum = sums.part[0], exact = sum * shares.of_mean;
-      // About a float32 near the mean, the products that nearly cancel are exact.
-      const HalfFloats rounded = to_floats(exact);
-      const Doubles centre = to_doubles(rounded), excess = sum - shares.count * centre;
+      // About the mean's first 24 bits, the products that nearly cancel are exact.
+      constexpr std::int64_t kLastBit = 1 << 29;
+      const Doubles centre = Doubles((Vector<std::int64_t>(exact) + kLastBit / 2) & -kLastBit);
+      const Doubles excess = sum - shares.count * centre;
       const Doubles spread = larger(Doubles{}, (sums.part[1] - centre * sum) - exact * excess);
-      write(mean + t, rounded);
-      write(variance + t,
-            to_floats(shares.of_variance > 0 ? spread * shares.of_variance : Doubles{}));
+      write(mean + t, to_floats(exact));
+      write(variance + t, to_floats(spread * shares.of_variance));
     };
   });
 }

@@ -48,13 +48,8 @@ struct Places {
 };
 
 // Which numbers of vectors a kernel has loops for, as a sum of 1, 2 and kBlock. Each loop takes
-// long to compile, and a wide one gains little where a tap takes many instructions.
-template <class Op, class Source>
-constexpr int kWidths = kIsRareSet         ? 1
-                        : Source::kIsRare  ? 2
-                        : kReadsCodes<Op>  ? 1 + 2
-                        : Source::kIsPlain ? 1 + 2 + kBlock
-                                           : 1 + kBlock;
+// long to compile, so only the usual sources have all three.
+constexpr int kEveryWidth = 1 + 2 + kBlock;
 
 // A kernel that calls `Body::strip(job, start, places)` until each strip of a stage is covered.
 // `start` counts from the start of the job's run.
@@ -73,7 +68,9 @@ void for_each_strip(const Stage& stage, const Arrays& arrays) {
     if constexpr (kLoops & 2) {
       if (job.run > kAll || !(kLoops & 1)) {
         for (Index start = 0; start < job.run; start += 2 * kAll) {
-          body.strip(job, start, Places<Op, 2>{std::min(job.run - start - lanes, kAll), lanes});
+          body.strip(
+              job, start,
+              Places<Op, 2>{std::min(job.run - start - lanes, kAll), kLoops & 1 ? kAll : lanes});
         }
         continue;
       }
@@ -95,12 +92,13 @@ class Prefetcher {
         bytes_(start == 0 ? job.prefetch.lines * kLineBytes : 0) {}
 
   JAXPOOL_INLINE void step() {
-    // Two lines at a time take half the branches, and one line too many does no harm.
-    for (std::uintptr_t byte = 0; byte < bytes_; byte += 2 * kLineBytes) {
-      prefetch_far(nullptr, Index(next_ + byte));
-      prefetch_far(nullptr, Index(next_ + byte + kLineBytes));
+    const std::uintptr_t end = next_ + bytes_;
+    for (; next_ + kBlock * kLineBytes <= end; next_ += kBlock * kLineBytes) {
+      JAXPOOL_UNROLL
+      for (int line = 0; line < kBlock; ++line)
+        prefetch_far(nullptr, Index(next_) + line * kLineBytes);
     }
-    next_ += bytes_;
+    for (; next_ != end; next_ += kLineBytes) prefetch_far(nullptr, Index(next_));
   }
 
  private:
@@ -129,7 +127,7 @@ struct Neighbours {
 template <class Op, bool kWithCodes>
 struct Stored {
   static constexpr bool kIsPlain = true;  // Whether it only loads.
-  static constexpr bool kIsRare = false;
+  static constexpr int kWidths = kEveryWidth;
   const typename Op::Element* values;
   const std::uint32_t* codes;
 
@@ -174,9 +172,12 @@ JAXPOOL_INLINE std::uint64_t high_product(std::uint64_t a, std::uint64_t b) {
 template <class Op, class T>
 struct Operand {
   static constexpr bool kIsPlain = false;
-  // Integers are seldom compared as floats or wider than a byte.
-  static constexpr bool kIsRare =
-      std::is_integral_v<T> && (std::is_same_v<typename Op::Element, float> || sizeof(T) > 1);
+  // Integers are seldom compared as floats or wider than a byte, and float16 is seldom trained.
+  static constexpr bool kIsRare = std::is_integral_v<T>
+                                      ? std::is_same_v<typename Op::Element, float> || sizeof(T) > 1
+                                      : kReadsCodes<Op>&& std::is_same_v<T, Float16>;
+  static constexpr bool kIsRouted = kReadsCodes<Op> && !Op::kSelects && std::is_same_v<T, float>;
+  static constexpr int kWidths = kIsRare ? 2 : kIsRouted ? kEveryWidth : 1 + kBlock;
   const T* values;
   const std::uint8_t* winners;
   const std::uint8_t* mask;

@@ -62,6 +62,7 @@ struct Direct {
 };
 
 template <class Op, class Source>
-constexpr Kernel* pool_directly = for_each_strip<Op, Direct<Op, Source>, kWidths<Op, Source>>;
+constexpr Kernel *pool_directly = for_each_strip < Op,
+                 Direct<Op, Source>, kIsRareSet ? 1 : Source::kWidths > ;
 
 }  // namespace jaxpool::windows::JAXPOOL_ISA

@@ -163,9 +163,7 @@ struct Scanner {
 
 template <class Op, class Source>
 void pool_by_scanning(const Stage& stage, const Arrays& arrays) {
-  // A scan has so much to keep track of that a short run takes as long in a wide loop as in a
-  // narrow one.
-  constexpr int kLoops = kIsRareSet ? 1 : kReadsCodes<Op> ? 2 : 2 + kBlock;
+  constexpr int kLoops = kIsRareSet ? 1 : kReadsCodes<Op> ? 1 + kBlock : 2 + kBlock;
   if constexpr (std::is_same_v<Op, Sum<float>>) {
     if (stage.scan.longest > kAddedInTurn)
       return for_each_strip<Op, Scanner<Op, Source, true>, kLoops>(stage, arrays);

@@ -28,13 +28,13 @@ struct DenseOffsets {
   JAXPOOL_INLINE Index operator[](int j) const { return jobs[j].dense; }
 };
 
-// How many jobs share the work of reading the recipe.
-template <class Op>
-constexpr int kShuffledJobs = kIsRareSet                    ? 1
-                              : Op::kCodes == Codes::kFound ? 2
-                                                            : kBlock;
+// How many jobs share the work of reading the recipe. Winners come with codes only after a copy.
+template <class Source>
+constexpr int kShuffledJobs = kIsRareSet                                     ? 1
+                              : std::is_same_v<Source, Stored<Argmax, true>> ? 2
+                                                                             : kBlock;
 
-template <class Op, class Source, Fetch kFetch, int N = kShuffledJobs<Op>>
+template <class Op, class Source, Fetch kFetch, int N = kShuffledJobs<Source>>
 struct Shuffled {
   using B = Block<Op, N>;
 
@@ -68,6 +68,11 @@ struct Shuffled {
     // Lanes that do not count add +0. How many there are must not decide the sign of a zero.
     B total = B::empty();
     if constexpr (Op::kSelects) total.begin(fetch(column.source, pick), code(pick)), ++pick;
+    if constexpr (std::is_same_v<Op, Max<float>> && !kIsRareSet) {
+      for (; pick + 1 < end; pick += 2)
+        total.add(fetch(column.source, pick), code(pick), fetch(column.source, pick + 1),
+                  code(pick + 1));
+    }
     for (; pick < end; ++pick) total.add(fetch(column.source, pick), code(pick));
     return total;
   }
@@ -75,7 +80,7 @@ struct Shuffled {
 
 template <class Op, class Source, Fetch kFetch>
 void pool_by_shuffling(const Stage& stage, const Arrays& arrays) {
-  constexpr int N = kShuffledJobs<Op>;
+  constexpr int N = kShuffledJobs<Source>;
   const Sink<Op> sink(arrays);
   const Shuffles& shuffles = *stage.shuffles;
   Shuffled<Op, Source, kFetch> block = {

@@ -134,8 +134,10 @@ Kernel* rolled_for(Index side, Index stride) {
   if (stride == 2 && side == 3) return pool_by_rolling<Op, 3, 2>;
   if (stride == 1 && side == 3) return pool_by_rolling<Op, 3, 1>;
   if (stride == 1 && side == 5) return pool_by_rolling<Op, 5, 1>;
-  if (stride == 1 && side == 7) return pool_by_rolling<Op, 7, 1>;
-  if (stride == 1 && side == 9) return pool_by_rolling<Op, 9, 1>;
+  if constexpr (Op::kSelects) {
+    if (stride == 1 && side == 7) return pool_by_rolling<Op, 7, 1>;
+    if (stride == 1 && side == 9) return pool_by_rolling<Op, 9, 1>;
+  }
   no_such_kernel();
 }
 
