@@ -19,7 +19,7 @@ nav:
       - Segments: segments.md
       - Quantization: quantization.md
       - Sharding and export: sharding.md
-      - ONNX and other tools: conversion.md
+      - ONNX and LiteRT: conversion.md
   - Reference:
       - API: api.md
       - Semantics: semantics.md

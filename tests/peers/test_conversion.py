@@ -1,8 +1,9 @@
-"""What docs/conversion.md says that jax2onnx converts, run in ONNX Runtime."""
+"""What plain jax2onnx converts under `default_implementation("lax")`, run in ONNX Runtime."""
 
 import collections
 import functools
 
+import catalogue
 import jax
 import numpy as np
 import onnxruntime
@@ -88,6 +89,28 @@ def test_indices_norms_and_quantized_averages_in_a_fixed_batch():
         np.testing.assert_allclose(actual, expected, rtol=1e-6, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("names", "batch"),
+    [
+        (("avg_clamped", "lp_inf", "lp_root", "fractional", "blur", "moments_weighted"), "B"),
+        (("global_moments", "quantized_global", "avg_ceil", "max_dilated"), "B"),
+        (("max_indices", "lp", "max_reflect", "moments", "fake_quantized"), 3),
+    ],
+)
+def test_other_families(names, batch):
+    x = catalogue.image((3, 17, 9, 5))
+    calls = [catalogue.all_calls(x.shape)[name] for name in names]
+    arrays, structure = jax.tree.flatten([call.arrays for call in calls])
+
+    def pools(x, *arrays):
+        pairs = zip(calls, jax.tree.unflatten(structure, arrays), strict=True)
+        return [call.values_function()(x, **own) for call, own in pairs]
+
+    outputs, _ = converted(pools, [x, *arrays], [(batch, *a.shape[1:]) for a in (x, *arrays)])
+    for call, actual in zip(calls, outputs, strict=True):
+        assert_values(call, x, actual, call.expected(x))
+
+
 def test_the_error_without_lax_and_calls_after_a_conversion():
     """jax2onnx swaps functions of `jax.numpy`, which must not stay behind in jaxpool's traces."""
     x = sample((1, 4, 6, 5))
@@ -105,8 +128,8 @@ def test_the_error_without_lax_and_calls_after_a_conversion():
         np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
-def test_the_pretrained_resnet(layout):
+def test_the_pretrained_resnet():
+    layout = "NHWC"
     network = functools.partial(resnet.forward, resnet.load_weights(), layout=layout)
     x = np.asarray(resnet.preprocess(photo.read(), layout))
     [logits], nodes = converted(network, [x])

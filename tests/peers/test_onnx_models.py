@@ -176,6 +176,15 @@ def test_a_refusal_names_the_call_and_writes_nothing(call, options, message, tmp
     assert not list(tmp_path.iterdir())
 
 
+def test_a_refusal_for_symbolic_sizes():
+    def pool(x):
+        pooled = jaxpool.max_pool2d_with_indices(x, 2)
+        return jaxpool.max_unpool2d(*pooled, output_size=x.shape[1:3])
+
+    with pytest.raises(NotImplementedError, match=r"max_unpool2d: .* fixed sizes"):
+        to_onnx(pool, [(1, "H", "W", 3)])
+
+
 def test_a_jitted_function_runs_before_and_after_its_conversion(tmp_path):
     pool = jax.jit(lambda x: jaxpool.max_pool2d(x, 2))
     before, path = pool(X), tmp_path / "model.onnx"

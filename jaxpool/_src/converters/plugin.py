@@ -20,8 +20,9 @@ from jaxpool._src.converters.graph import Graph
 from jaxpool._src.converters.nodes import only_translated
 from jaxpool._src.converters.primitives import translate
 from jaxpool._src.converters.rules import LAST_WITH_ROI_ALIGN, Forms
-from jaxpool._src.jax_internals import define_primitive
+from jaxpool._src.jax_internals import Inconclusive, define_primitive
 from jaxpool._src.lowering.dispatch import Request, default
+from jaxpool._src.numerics.division import division_rounds
 from jaxpool._src.operations.base import Arrays, Types
 
 _PRIMITIVE = "jaxpool_call"
@@ -52,7 +53,7 @@ class Conversion:
         return self.apply(request, function, leaves)
 
     def apply(self, request: Request, function: Callable[..., Any], operands: Arrays) -> Any:
-        with self._as_before():
+        with self._tracing():
             traced, types = jax.make_jaxpr(function, return_shape=True)(*operands)
             graph, model = self._converted(request, traced)
         leaves, structure = jax.tree.flatten(types)
@@ -60,13 +61,13 @@ class Conversion:
         return jax.tree.unflatten(structure, _bind(*operands, call=call))
 
     @contextlib.contextmanager
-    def _as_before(self) -> Iterator[None]:
-        """Puts JAX's own functions back for a while, and makes calls bind jaxpool's primitive."""
+    def _tracing(self) -> Iterator[None]:
+        """Puts JAX's own functions back for a while, and sets jaxpool's switches for ONNX."""
         swapped = {module: dict(vars(module)) for module in self.originals}
         try:
             for module, contents in self.originals.items():
                 vars(module).update(contents)
-            with staging.converter(None), default(None):
+            with staging.converter(None), default(None), division_rounds(True):
                 yield
         finally:
             for module, contents in swapped.items():
@@ -92,6 +93,9 @@ class Conversion:
                 str(error),
                 "Use smaller windows or inputs, or compute this call outside the model",
             )
+        except Inconclusive:
+            reason = "JAX cannot work out a product of its symbolic sizes"
+            _refuse(request, reason, "Give its spatial axes fixed sizes")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         try:

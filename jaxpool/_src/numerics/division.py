@@ -6,12 +6,15 @@ division itself is off by up to 2 units in the last place, so whatever decides a
 integer uses `rounded_divide`.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 # The platforms whose float32 division is correctly rounded.
 ROUNDING_PLATFORMS = frozenset({"cpu"})
+# Set while a trace is made for ONNX, whose division is correctly rounded and needs no correction.
+division_rounds = jax.make_user_context(False)
 
 # Scaling twice by this, or by its inverse, brings any float32 to within about as far of 1.
 _RANGE = 2.0**42
@@ -36,6 +39,8 @@ def rounded_divide(a: Array, b: Array) -> Array:
     can differentiate them, and converters know them.
     """
     a, b = jnp.broadcast_arrays(a, jnp.asarray(b).astype(a.dtype))
+    if division_rounds.value:
+        return a / b
     if a.dtype != np.float32:
         return divide_in_lowering(a, b)
     a_scale, b_scale = _scale(a, _RANGE), _scale(b, _RANGE)
