@@ -83,16 +83,16 @@ def pad_along(
 ) -> Array:
     """Writes out the padding of one axis.
 
-    Pass `sharded` if devices may divide that axis. Pass `fused` for a form that the compiler can
-    read without storing it, which saves a GPU a copy for each axis, and is slow on a CPU.
+    Pass `sharded` if devices may divide that axis. Pass `fused` for a gather, which a GPU reads
+    without storing it. That is slow on a CPU, and its transpose is a scatter.
     """
     if (axis.low, axis.high) == (0, 0):
         return x
     partly_read, filled = _is_partly_read(axis), axis.mode in (None, "zeros")
     if filled and not partly_read:
         return surround(x, dim, axis.low, axis.high, fill)
-    if is_thin(axis):
-        return _join_edges(x, dim, axis, sharded, fused)
+    if is_thin(axis) and (sharded or not fused):
+        return _join_edges(x, dim, axis, sharded)
     position = lax.iota(np.int32, padded_axis(axis).size)
     if partly_read:
         position = position // axis.kernel * axis.stride + position % axis.kernel * axis.dilation
@@ -108,7 +108,7 @@ def read_along(x: Array, dim: int, axis: Sliding, position: Array, fill: float =
     return copies
 
 
-def _join_edges(x: Array, dim: int, axis: Sliding, sharded: bool, fused: bool) -> Array:
+def _join_edges(x: Array, dim: int, axis: Sliding, sharded: bool) -> Array:
     size, low, high, mode = axis.size, axis.low, axis.high, axis.mode
     cut = functools.partial(lax.slice_in_dim, x, axis=x.ndim + dim)
     mirrors, skipped = mode in ("reflect", "symmetric"), int(mode == "reflect")
@@ -119,10 +119,6 @@ def _join_edges(x: Array, dim: int, axis: Sliding, sharded: bool, fused: bool) -
         before, after = cut(size - low, size), cut(0, high)
     else:
         before, after = jnp.repeat(cut(0, 1), low, dim), jnp.repeat(cut(-1, size), high, dim)
-    if fused and not sharded:
-        # Adding -0.0 changes no number, not even the sign of a zero.
-        parts = [(before, 0, size + high), (x, low, high), (after, low + size, 0)]
-        return functools.reduce(jnp.add, [surround(y, dim, *ends, -0.0) for y, *ends in parts])
     if not sharded:
         return jnp.concatenate([before, x, after], dim)
 

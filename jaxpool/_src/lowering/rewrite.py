@@ -109,7 +109,7 @@ def _without_modes(
     on_copy = replace(operation, window=padded_window(window))
 
     def padded(array: Array, fill: float = 0) -> Array:
-        fused = "cpu" not in target.platforms
+        fused = {"cuda", "rocm"}.issuperset(target.platforms) and not operation.backward
         return pad(array, window, fill, sharded=target.partitioned, fused=fused)
 
     # Indices need no copy, but they make the partitioner collect a sharded axis.

@@ -150,7 +150,7 @@ def _by_counting(taps: Taps, cells: Array) -> Array:
 
     top_bit = np.ones(1, keys.dtype) << limits.bits - 1
     first = jnp.full_like(keys, top_bit[0], shape=taps.shape)
-    found = lax.fori_loop(0, limits.bits, settle, first, unroll=2 if taps.unrolled else 1)
+    found = lax.fori_loop(0, limits.bits, settle, first, unroll=4 if taps.unrolled else 1)
     return masked(found + lowest, cells > 0, 0)
 
 
