@@ -68,7 +68,7 @@ ifndef SKIP_KERNELS
 	@echo "To skip them, run: JAXPOOL_NATIVE=0 make $(MAKECMDGOALS)"
 endif
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q "pip>=25.1"
+	$(BIN)/python -m pip install -q "pip>=26.3"
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
@@ -81,6 +81,6 @@ $(addprefix $(VENV)/.,demo test bench dev): $(VENV)/.%: $(INSTALLED)
 $(VENV)-gpu-compile/.installed: PYTHON = $$(tools/newer_python.sh)
 $(VENV)-%/.installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install -q "pip>=25.1"
+	$(@D)/bin/python -m pip install -q "pip>=26.3"
 	$(@D)/bin/python -m pip install -q --group $*
 	touch $@

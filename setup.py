@@ -1,14 +1,15 @@
 """Builds the optional CPU kernels. Everything else about the package is in pyproject.toml."""
 
-import contextlib
 import importlib.util
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TextIO
 
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
@@ -39,13 +40,29 @@ JAXLIB = [
     "jaxlib; python_version > '3.15'",
 ]
 
+COMPILING = (
+    "compiling the optional CPU kernels, which takes a minute or two on two cores.\n"
+    "To skip them, press Ctrl-C and run the same command with JAXPOOL_NATIVE=0 before it."
+)
+
+
+def terminal() -> TextIO | None:
+    """The user's terminal, which stays in reach although pip hides what a build prints."""
+    try:
+        return open("/dev/tty", "w")
+    except OSError:
+        return None
+
+
+TERMINAL = terminal()
+
 
 def say(message: str) -> None:
-    """Writes to the terminal as well as to stderr, because pip hides what a build prints."""
-    print(f"jaxpool: {message}", file=sys.stderr, flush=True)
-    if os.name == "posix" and not sys.stderr.isatty():
-        with contextlib.suppress(OSError), open("/dev/tty", "w") as terminal:
-            terminal.write(f"\njaxpool: {message}\n")
+    """Without a terminal this warns, because a recent pip shows the warnings of each step."""
+    if TERMINAL:
+        print(f"\njaxpool: {message}", file=TERMINAL, flush=True)
+    else:
+        warnings.warn(f"jaxpool: {message}", stacklevel=2)
 
 
 def run_compiler(*arguments: str | Path) -> None:
@@ -70,10 +87,7 @@ class BuildKernels(build_ext):
         return os.path.join(*fullname.split(".")) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
-        say(
-            "compiling the optional CPU kernels, which takes a minute or two on two cores.\n"
-            "To skip them, press Ctrl-C and run the same command with JAXPOOL_NATIVE=0 before it."
-        )
+        print(f"\njaxpool: {COMPILING}", file=TERMINAL or sys.stderr, flush=True)
         try:
             self.compile_and_link(ext)
         except CompileError:
@@ -115,6 +129,10 @@ class Wheel(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
 
+
+# pip shows a step's warnings only when it has ended, so this one belongs to the step before.
+if WANTED and not TERMINAL and "dist_info" in sys.argv:
+    say(COMPILING)
 
 kernels = Extension(
     ".".join(LIBRARY.with_suffix("").parts),

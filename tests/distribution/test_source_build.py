@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+PIP = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "."]
 IN_A_TERMINAL = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])"]
 # The compiler leaves a mark on the terminal, which shows whether a message came before it.
 MARKING = "sh -c 'echo COMPILER >/dev/tty; exec c++ \"$@\"' sh"
@@ -14,14 +15,14 @@ MARKING = "sh -c 'echo COMPILER >/dev/tty; exec c++ \"$@\"' sh"
 def printed(command, folder, **variables):
     inherited = {k: v for k, v in os.environ.items() if k not in ("JAXPOOL_NATIVE", "MAKEFLAGS")}
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    run = subprocess.run(command, cwd=folder, env=inherited | variables, text=True, **streams)
-    return run.stdout
+    # A new session has no terminal, even if these tests have one.
+    options = {"env": inherited | variables, "start_new_session": True, "text": True}
+    return subprocess.run(command, cwd=folder, **options, **streams).stdout
 
 
 def build(folder, **variables):
     """What pip shows in a terminal, and the platforms of the wheels that it built."""
-    pip = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "."]
-    shown = printed([*IN_A_TERMINAL, *pip], folder, **variables)
+    shown = printed([*IN_A_TERMINAL, *PIP, "-q"], folder, **variables)
     return shown, [wheel.stem.split("-")[-1] for wheel in folder.glob("*.whl")]
 
 
@@ -33,6 +34,12 @@ def test_pip_says_beforehand_that_it_compiles_how_long_and_how_to_skip_it(small_
     shown, platforms = build(small_source, CXX=MARKING)
     assert_announces(shown[: shown.index("COMPILER")])
     assert platforms == ["linux_x86_64"]
+
+
+def test_pip_says_it_beforehand_in_a_log_too(small_source):
+    before, _, after = printed(PIP, small_source, CXX="false").partition("Building wheel")
+    assert_announces(before)
+    assert "did not compile" in after
 
 
 def test_skipping_compiles_nothing_and_says_nothing(small_source):
