@@ -25,8 +25,6 @@ from jaxpool._src.operations.base import Types
 
 # A plane that is written out may have this many cells, however small the input and the output are.
 _SMALL_PLANE = 2**14
-# `reduce_window` adds its terms one after another, which is accurate only for so many.
-_LONGEST_SUM = 4096
 
 
 def _max(operation: ops.WindowMax, x: Array) -> Array:
@@ -70,7 +68,7 @@ def _sums(divisor: Divisor, x: Array, axes: Sequence[Axis]) -> Array:
     rows = [strips.for_sums(axis, divisor) for axis in axes]
     x, cells = written_out(x, rows), math.prod(row.windows.kernel for row in rows)
     # The converter makes no average pool of a symbolic batch, but it does know a plain sum.
-    if all(row.windows.whole for row in rows) and (cells > _LONGEST_SUM or not is_static(*x.shape)):
+    if all(row.windows.whole for row in rows) and not is_static(*x.shape):
         mean = x.mean(range(1, x.ndim - 1), keepdims=True)
     else:
         total = _reduce_window(_apart(x), [row.windows for row in rows], add)
