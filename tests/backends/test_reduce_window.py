@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from catalogue import CALLS, X, each_name
-from comparison import Call, assert_same, assert_step, check, sample, training_step
+from comparison import Call, assert_same, assert_step, assert_values, check, sample, training_step
 from convertible import random_pools
 from jax import export
 
@@ -86,14 +86,15 @@ def test_symbolic_sizes_vmap_and_sharding(name):
     for shape in ("b, 5, 4, 3", "b, h + 3, 4, 3"):
         like = jax.ShapeDtypeStruct(export.symbolic_shape(shape), x.dtype)
         assert_step(call, x, export.export(jax.jit(step))(like).call(x))
+        assert_values(call, x, export.export(jax.jit(pool))(like).call(x), call.expected(x))
     assert_step(call, x, jax.jit(jax.vmap(step))(x))
 
     # The partitioner aborts on a `reduce_window` that has one padded window on a sharded axis.
-    lone = Call(name, 2, {"kernel_size": (6, 2), "stride": (4, 2), "padding": "SAME"})
-    mesh = jax.make_mesh((2,), ("d",), axis_types=(jax.sharding.AxisType.Auto,))
+    lone = Call(name, 2, {"kernel_size": (4, 2), "dilation": (2, 1), "padding": ((3, 0), (0, 0))})
+    mesh = jax.make_mesh((4,), ("d",), axis_types=(jax.sharding.AxisType.Auto,))
     x = sample((2, 4, 4, 3))
     sharded = jax.device_put(x, jax.NamedSharding(mesh, jax.P(None, "d")))
-    assert_step(lone, x, jax.jit(training_step(lone.function("reduce_window")))(sharded))
+    assert_values(lone, x, jax.jit(lone.function("reduce_window"))(sharded), lone.expected(x))
 
 
 def test_an_empty_batch():
