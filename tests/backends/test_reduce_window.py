@@ -89,7 +89,6 @@ def test_symbolic_sizes_vmap_and_sharding(name):
         assert_values(call, x, export.export(jax.jit(pool))(like).call(x), call.expected(x))
     assert_step(call, x, jax.jit(jax.vmap(step))(x))
 
-    # The partitioner aborts on a `reduce_window` that has one padded window on a sharded axis.
     lone = Call(name, 2, {"kernel_size": (4, 2), "dilation": (2, 1), "padding": ((3, 0), (0, 0))})
     mesh = jax.make_mesh((4,), ("d",), axis_types=(jax.sharding.AxisType.Auto,))
     x = sample((2, 4, 4, 3))

@@ -51,6 +51,18 @@ def test_a_short_last_window_stays_accurate_in_int8():
     check_int8(call, sample((2, 15, 8, 8)), steps=1.5)
 
 
+def test_a_single_window_that_is_mostly_padding_stays_accurate_in_int8():
+    window = {"kernel_size": (7, 7), "stride": (2, 2), "padding": 3, "count_include_pad": False}
+    check_int8(Call("avg_pool", 2, window), sample((8, 2, 2, 8)), steps=1.5)
+
+
+def test_a_large_plane_is_averaged_by_rows_and_then_by_columns():
+    call, x = Call("global_avg_pool", 2, {"keepdims": True}), sample((1, 150, 140, 2)) + 1
+    model = Model(call.function("reduce_window"), x, int8=True)
+    assert model.operators == ["AVERAGE_POOL_2D"] * 2
+    assert_right(call, x, model(x), atol=2 * model.step)
+
+
 def test_the_longest_form():
     window = {"kernel_size": (4, 4), "stride": (3, 3), "padding": 1, "ceil_mode": True}
     for name in ("max_pool", "avg_pool"):

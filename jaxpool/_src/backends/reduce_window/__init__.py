@@ -23,7 +23,7 @@ from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.numerics.monoids import Monoid, Order, sums
 from jaxpool._src.operations.base import Types
 
-# A plane that is written out may have this many cells, however small the input and the output are.
+# A plane of this many cells may always be written out, and be added up at once.
 _SMALL_PLANE = 2**14
 
 
@@ -67,12 +67,7 @@ def _sums(divisor: Divisor, x: Array, axes: Sequence[Axis]) -> Array:
 
     rows = [strips.for_sums(axis, divisor) for axis in axes]
     x, cells = written_out(x, rows), math.prod(row.windows.kernel for row in rows)
-    # The converter makes no average pool of a symbolic batch, but it does know a plain sum.
-    if all(row.windows.whole for row in rows) and not is_static(*x.shape):
-        mean = x.mean(range(1, x.ndim - 1), keepdims=True)
-    else:
-        total = _reduce_window(_apart(x), [row.windows for row in rows], add)
-        mean = total / np.array(cells, x.dtype)
+    mean = _averages(x, [row.windows for row in rows])
 
     divisors = np.array(divisor)
     if isinstance(divisor, str):
@@ -80,6 +75,20 @@ def _sums(divisor: Divisor, x: Array, axes: Sequence[Axis]) -> Array:
         held = [count[:1] if (count == count[0]).all() else count for count in held]
         divisors = np.maximum(functools.reduce(np.multiply.outer, held), 1)[None, ..., None]
     return mean if (divisors == cells).all() else mean * (cells / divisors).astype(x.dtype)
+
+
+def _averages(x: Array, axes: Sequence[Sliding]) -> Array:
+    """Divides each window's sum by its number of taps."""
+    whole, cells = all(axis.whole for axis in axes), math.prod(axis.kernel for axis in axes)
+    if whole and not is_static(*x.shape):
+        # The converter makes no average pool of a symbolic batch, but it does know a plain sum.
+        return x.mean(range(1, x.ndim - 1), keepdims=True)
+    if whole and cells > _SMALL_PLANE and cells > axes[-1].size:
+        # Some versions of XLA add the terms one after another, so the rows are averaged first.
+        *others, last = axes
+        x = _averages(x, [*(Sliding.unchanged(axis.size) for axis in others), last])
+        axes, cells = [*others, Sliding.unchanged(1)], cells // last.size
+    return _reduce_window(_apart(x), axes, sums(x.dtype)) / np.array(cells, x.dtype)
 
 
 def _averages_as_same(axes: Sequence[Axis], divisor: Divisor) -> bool:

@@ -139,7 +139,10 @@ def _padded(axis: Sliding) -> np.ndarray:
 
 
 def _is_lone(axis: Sliding) -> bool:
-    """Whether there is one window, padded or dilated. XLA gets its `reduce_window` wrong."""
+    """Whether there is one window, padded or dilated.
+
+    XLA's partitioner can abort on its `reduce_window`, and its padding would cost accuracy in int8.
+    """
     return axis.out == 1 and (length(axis) > axis.size or axis.dilation > 1)
 
 
