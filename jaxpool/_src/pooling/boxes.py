@@ -77,7 +77,8 @@ def _roi_pool(
     used = used[..., None]
     boxes, scale = jnp.where(used, boxes, 0), jnp.where(used, scale.astype(real), 0)
     # This is 0 for a finite box and NaN for any other, which then reads no image.
-    fault = lax.stop_gradient(boxes * 0 + scale * 0).sum(-1, keepdims=True)
+    zeros = lax.stop_gradient(boxes * 0 + scale * 0)
+    fault = functools.reduce(jnp.add, jnp.split(zeros, 2 * grid.rank, -1))
     used &= fault == 0
     corners = bounded(jnp.where(used, boxes, 0) * jnp.where(used, scale, 0))
     images = jnp.where(used[..., 0], images, -1)

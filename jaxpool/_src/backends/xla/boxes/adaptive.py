@@ -14,6 +14,7 @@ from jaxpool._src.backends.xla.boxes.tiles import Taps, rows_at
 from jaxpool._src.backends.xla.boxes.work import Turn, in_turns
 from jaxpool._src.geometry.boxes import Grid, Slope
 from jaxpool._src.geometry.symbolic import int32, is_static
+from jaxpool._src.numerics.dtypes import accumulator
 
 # The items of one turn are added to their bins one after another, so more would lose accuracy.
 _MOST_ITEMS = 1024
@@ -64,7 +65,8 @@ def maxima(
 
     In the loop a winner is a *key*, of which the least wins: its place, or `~place` for a NaN.
     """
-    grid = operation.grid
+    # On the CPU, a scatter into 16-bit floats would convert its whole array in each turn.
+    grid, dtype = operation.grid, x.dtype if tiles.fuses_taps(target) else accumulator(x.dtype)
     side, bins = _side(grid), math.prod(grid.outs)
 
     def visit(turn: Turn, state: list[Array], x: Array, table: Array, images: Array) -> list[Array]:
@@ -76,7 +78,10 @@ def maxima(
             cells = start + turn.tiles[axis][..., None] * side + lax.iota(np.int32, side)
             cells = jnp.clip(cells, 0, jnp.maximum(end - 1, 0))
             axes.append(tiles.offsets(operation, rows_at(images, turn.boxes), axis, cells))
-        taps = [(at[..., None], rows_at(x, at)) for at in tiles.each_tap(grid, axes, jnp.add)]
+        taps = [
+            (at[..., None], rows_at(x, at).astype(dtype))
+            for at in tiles.each_tap(grid, axes, jnp.add)
+        ]
         largest = functools.reduce(jnp.maximum, [values for _, values in taps])
         where, options = jnp.where(filled, places, -1), {"wrap_negative_indices": False}
         y = state[0].at[where].max(largest, mode="drop", **options)
@@ -94,7 +99,7 @@ def maxima(
         return [y, kept, rows_at(y, last)]
 
     shape = (*images.shape[:-1], images.shape[-1] * bins, x.shape[-1])
-    state = [jnp.full_like(x, -np.inf, shape=shape)]
+    state = [jnp.full_like(x, -np.inf, dtype, shape)]
     if operation.with_winners:
         state += [
             jnp.full_like(x, _NO_KEY, np.int32, shape),

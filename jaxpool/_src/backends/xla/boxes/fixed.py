@@ -45,12 +45,12 @@ def sums(target: Target, operation: ops.Sampled, x: Array, table: Array, images:
             return lax.scan(add, zeros(length), axes[0])[0]
 
         def chunk(y: Array, start: Array, some: list[Taps], _: Array) -> Array:
-            return lax.dynamic_update_slice_in_dim(y, total(some, []).astype(y.dtype), start, 0)
+            return lax.dynamic_update_slice_in_dim(y, total(some, []), start, 0)
 
         axes = _tiles(target, operation, table, images)
         if length == images.shape[0]:
             return total(axes, [])
-        return _in_chunks(axes, length, chunk, zeros(images.shape[0]).astype(x.dtype))
+        return _in_chunks(axes, length, chunk, zeros(images.shape[0]))
 
     return per_example(example, images.ndim - 1)(x, table, images)
 
