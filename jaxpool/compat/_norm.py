@@ -1,20 +1,24 @@
 """PyTorch's Lp formula, which takes no absolute values, without its overflow and underflow."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 import jaxpool
-from jaxpool._src import arguments as args
+from jaxpool._src import arguments as args, operations as ops
 from jaxpool._src.arguments import value_error
-from jaxpool._src.geometry.cells import counts, uniform_divisor
+from jaxpool._src.geometry.cells import counts, masked, uniform_divisor
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
-from jaxpool._src.staging import convertible
+from jaxpool._src.pooling.totals import weighted_mean
+from jaxpool._src.primitive import apply
+from jaxpool._src.staging import convertible, staged
 
 
 def lp_pool(input: Any, norm_type: Any, options: dict[str, Any]) -> Array:
@@ -36,7 +40,13 @@ def _signed_norm(
     x: Array, *, p: float, window: Window, options: dict[str, Any], request: Request
 ) -> Array:
     dtype = mean_dtype(x.dtype)
-    y = _root_of_powers(x.astype(accumulator(dtype)), p, options)
+    x = x.astype(accumulator(dtype))
+
+    def root(x: Array) -> Array:
+        return _root_of_powers(x, p, options)
+
+    by_chain_rule = p == 1 or (p > 0 and p % 2 != 1)
+    y = root(x) if by_chain_rule else _with_slopes(root, p, window)(x)
     if uniform_divisor(window, "real") is None:
         # A window that ceil mode cuts short is scaled up to a whole one.
         y *= (window.cells / counts(window, y.ndim, padded=False).astype(y.dtype)) ** (1 / p)
@@ -59,3 +69,35 @@ def _root_of_powers(x: Array, p: float, options: dict[str, Any]) -> Array:
     cancel = (plus == minus) & jnp.isfinite(plus)
     share = jnp.where(cancel, 0, minus) / jnp.where(cancel, 1, plus)
     return jnp.where(cancel, 0, plus * (1 - share ** int(p)) ** (1 / p))
+
+
+def _with_slopes(
+    root: Callable[[Array], Array], p: float, window: Window
+) -> Callable[[Array], Array]:
+    """Gives `root` the slopes `(x / root) ** (p - 1)`, and 0 where it is 0.
+
+    The chain rule would pass through inverses and their squares, which can be out of range.
+    """
+    function = jax.custom_jvp(root)
+
+    @function.defjvp
+    def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+        [x], y = primals, function(*primals)
+        cells, scale = (_inverse(x), _inverse(y)) if p < 0 else (x, y)
+        slopes = ops.RatioSum(window, abs(p - 1), signed=p % 2 == 0)
+        # With the largest number as its scale, no ratio of such a window is infinite.
+        operands = *tangents, cells, masked(scale, scale != 0, float(jnp.finfo(y.dtype).max))
+        total = _ratio_sum(*operands, operation=slopes, request=args.as_request(None))
+        return y, masked(total, scale != 0, 0)
+
+    return function
+
+
+def _inverse(x: Array) -> Array:
+    """`1 / x`, or 0 for 0."""
+    return weighted_mean((x != 0).astype(x.dtype), x)
+
+
+@staged
+def _ratio_sum(*operands: Array, operation: ops.RatioSum, request: Request) -> Array:
+    return apply(request, operation, *operands)

@@ -31,12 +31,7 @@ class OperationsTest(chex.TestCase):
 
 
 @each_call(quick=["max_indices", "avg_clamped", "lp", "unpool", "segment_avg"], slow=["lax"])
-def test_values_and_both_derivatives_with_channels_first_and_two_batch_axes(
-    call, implementation, request
-):
-    if call is CALLS["lp"] and implementation == "lax" and jax.__version_info__ < (0, 10):
-        reason = "jax 0.7.2 fails an assertion in the norm's reverse derivative"
-        request.applymarker(pytest.mark.xfail(raises=AssertionError, reason=reason))
+def test_values_and_both_derivatives_with_channels_first_and_two_batch_axes(call, implementation):
     call, x = channels_first(call)
     stack = np.stack([x, x[..., ::-1]])
     results = [call.expected(one) for one in stack]

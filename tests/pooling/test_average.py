@@ -48,3 +48,37 @@ X = np.ones((2, 4, 3), np.float32)
 def test_refusals(options, says):
     with pytest.raises(ValueError, match=f"^global_avg_pool1d: .*{says}"):
         jp.global_avg_pool1d(X, **options)
+
+
+@pytest.mark.parametrize("stride", [2, 3])
+def test_tiny_weights_beside_ordinary_ones(stride, implementation):
+    x = np.array([1e-3, 3e-3, np.nan][:stride] * 2, np.float32)
+    weights = np.concatenate([np.full(stride, np.exp(-85)), [1, 3, 5][:stride]]).astype(np.float32)
+    options = {"layout": "T", "implementation": implementation}
+
+    def means(x, weights):
+        first = jp.global_avg_pool(x[:2], weights=weights[:2], keepdims=True, **options)
+        return jax.numpy.append(jp.avg_pool(x, 2, stride, weights=weights, **options), first)
+
+    y, by_x, by_weights = lightly_optimized(
+        lambda *arrays: (means(*arrays), *jax.grad(lambda *a: means(*a)[:2].sum(), (0, 1))(*arrays))
+    )(x, weights)
+    np.testing.assert_allclose(y, [2e-3, 2.5e-3, 2e-3], rtol=1e-6)
+    slopes = [[-5e-4 * np.exp(85), 5e-4 * np.exp(85), 0], [-3.75e-4, 1.25e-4, 0]]
+    shares = [[0.5, 0.5, 0], [0.25, 0.75, 0]]
+    for actual, expected in ((by_x, shares), (by_weights, slopes)):
+        np.testing.assert_allclose(actual, np.array(expected)[:, :stride].ravel(), rtol=1e-5)
+
+
+def test_weights_under_a_false_mask_are_not_checked():
+    x, weights = np.array([[2.0, 6.0, 1.0]] * 2), np.array([[1, 3, np.nan]])
+
+    def means(mask):
+        options = {"weights": weights, "mask": mask, "layout": "BT"}
+        pools = jp.avg_pool(x, 3, **options)[:, 0], jp.global_avg_pool(x, **options)
+        return [*pools, jp.global_moments_pool(x, **options).mean]
+
+    mask = np.array([[1, 1, 0], [1, 0, 0]], bool)
+    assert_same([means(mask), lightly_optimized(means)(mask)], np.tile([5, 2], (2, 3, 1)))
+    with pytest.raises(ValueError, match="hold nan"):
+        means(np.array([[1, 1, 0], [1, 0, 1]], bool))

@@ -1,10 +1,12 @@
 """Blur pooling."""
 
+import functools
+
 import jax
 import numpy as np
 import oracle
 import pytest
-from comparison import Call, check, lightly_optimized, sample, shape_of
+from comparison import Call, check, lightly_optimized, sample, shape_of, training_step
 
 import jaxpool as jp
 
@@ -75,3 +77,44 @@ def test_derivatives_by_coefficients_that_differ_between_examples(implementation
 def test_refusals(options, says):
     with pytest.raises(ValueError, match=f"^blur_pool2d: .*{says}"):
         jp.blur_pool2d(np.ones((4, 4, 1)), **options)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(20, 20), (19, 6), (7, 9), (40, 5)])
+def test_long_strides(kernel, stride, implementation):
+    """The gradients by the cells and by the coefficients read a block of taps at a time."""
+    x, coefficients = sample((2, 45, 3)), sample(kernel, seed=1)
+    options = {"kernel_size": (kernel,), "stride": stride, "coefficients": coefficients}
+    call = Call("blur_pool", 1, options | {"padding": ((2, 1),)})
+    check(call, x, implementation, transform=lightly_optimized)
+    total = lambda c: call.function(implementation)(x, coefficients=c).sum()  # noqa: E731
+    expected = [call.expected(x, coefficients=one).values.sum() for one in np.eye(kernel)]
+    np.testing.assert_allclose(
+        lightly_optimized(jax.grad(total))(coefficients), expected, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("how", ["xla", "lax"])
+def test_the_gradient_of_a_long_strided_blur_makes_no_pass_for_each_tap(how):
+    step = training_step(lambda x: jp.blur_pool1d(x, 256, 256, implementation=how))
+    text = jax.jit(lambda x: step(x)[1]).lower(np.ones((4096, 2), "f")).as_text()
+    assert text.count("stablehlo.while") <= (how == "xla")
+
+
+@pytest.mark.parametrize("length", [15, 101])
+def test_a_learned_filter_takes_a_few_inputs_of_memory(length):
+    def loss(coefficients, x):
+        return (
+            jp.blur_pool1d(x, length, 1, coefficients=coefficients, implementation="xla") ** 2
+        ).sum()
+
+    x = np.ones((2, 4096, 8), "f")
+    compiled = lightly_optimized(jax.grad(loss)).lower(sample(length), x).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes <= 8 * x.nbytes
+
+
+def test_a_mapped_blur_with_channels_first_is_the_batched_call():
+    def moves(function):
+        return jax.jit(function).lower(sample((2, 4, 8, 8))).as_text().count("stablehlo.transpose")
+
+    blur = functools.partial(jp.blur_pool, layout="CHW")
+    assert moves(jax.vmap(blur)) == moves(blur)

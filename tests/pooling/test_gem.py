@@ -55,3 +55,16 @@ X = np.ones((2, 4, 3), np.float32)
 def test_refusals(options, says):
     with pytest.raises(ValueError, match=f"^global_gem_pool1d: .*{says}"):
         jp.global_gem_pool1d(X, **options)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_a_traced_exponent_gives_the_derivatives_of_a_static_one(p):
+    x = np.array([[0, 2], [0, 0], [1e-30, 1e30]], np.float32)
+
+    def derivatives(x, p):
+        gradient = jax.grad(lambda x: jp.global_gem_pool(x, p, eps=0, layout="BT").sum())
+        return jax.jvp(gradient, [x], [np.eye(3, 2, dtype=np.float32)])
+
+    static, traced = lightly_optimized(lambda x, q: (derivatives(x, p), derivatives(x, q)))(x, p)
+    np.testing.assert_allclose(traced, static, rtol=1e-5, atol=1e-7, equal_nan=False)
+    assert p > 1 or (traced[0] == 0.5).all()

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from comparison import Call, check, evaluate, lightly_optimized, sample
+from comparison import Call, check, evaluate, lightly_optimized, sample, training_step
 from generators import data, examples, small_sliding
 from hypothesis import given, strategies as st
 
 import jaxpool
+from jaxpool.compat import torch as torch_like
 
 WINDOW = {"kernel_size": (3,), "stride": 2, "padding": 1}
 
@@ -118,3 +119,16 @@ def test_squares_of_every_magnitude_in_windows_side_by_side():
         None,
         cotangents=None,
     )
+
+
+@pytest.mark.parametrize("p", [-1, -1.5, -2, -3, 3])
+def test_the_gradient_of_pytorchs_formula_at_zeros_and_at_any_size(p):
+    pair = np.array([2.0, -3.0 if p % 1 == 0 else 3.0]) * (-1 if p == 3 else 1)
+    x = np.array([[0, 2, np.nan, *pair * 1e-25, np.nan, *pair * 1e25]], np.float32)
+    step = training_step(lambda x: torch_like.lp_pool1d(x, p, 2, 3))
+    y, gradient = jax.device_get(lightly_optimized(step)(x))
+    norm = (pair**p).sum() ** (1 / p)
+    np.testing.assert_allclose(y[0], [2 * (p > 0), norm * 1e-25, norm * 1e25], rtol=1e-5)
+    slopes = (pair / norm) ** (p - 1)
+    expected = [0, 2 * (p > 0), 0, *slopes * y[0, 1], 0, *slopes * y[0, 2]]
+    np.testing.assert_allclose(gradient[0], expected, rtol=1e-5)

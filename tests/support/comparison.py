@@ -166,7 +166,7 @@ class Call:
 
     def rounding_steps(self, result, derivative=True):
         """Rounding errors add up like a random walk, and a power or a root magnifies them."""
-        p = self.options.get("p", math.inf)
+        p = np.max(self.options.get("p", math.inf))
         magnified = max(p if derivative else 1, 1 / p) if math.isfinite(p) else 1
         return (4 + math.sqrt(result.taps)) * magnified
 

@@ -9,10 +9,12 @@ from jaxpool._src.arguments.arrays import Operand, as_operand, concrete, require
 from jaxpool._src.arguments.caller import value_error
 from jaxpool._src.geometry.window import Plane
 
+_REAL = "an average needs real ones"
+
 
 def checked_weights(weights: Operand) -> Operand:
     """Real weights, refused if they are concrete and one is negative or NaN."""
-    require_real("weights", weights, "an average needs real ones")
+    require_real("weights", weights, _REAL)
     numbers = concrete(weights)
     if numbers is not None and not (numbers >= 0).all():
         raise value_error(
@@ -30,13 +32,22 @@ def checked_weights(weights: Operand) -> Operand:
     return weights
 
 
-def as_weights(value: Any, x: Operand, plane: Plane) -> Operand | None:
-    """Weights that are shaped like a mask for `x`."""
+def as_weights(value: Any, x: Operand, plane: Plane, mask: Operand | None) -> Operand | None:
+    """Weights that are shaped like a mask for `x`. Those that `mask` leaves out may be anything."""
     if value is None:
         return None
     weights = as_operand("weights", value)
     require_like("weights", weights, x, plane)
-    return widened(checked_weights(weights))
+    require_real("weights", weights, _REAL)
+    numbers = concrete(weights)
+    if numbers is None:
+        return weights
+    if mask is None:
+        checked_weights(numbers)
+    elif (kept := concrete(mask)) is not None:
+        shared = tuple(dim for dim, size in enumerate(numbers.shape) if size == 1)
+        checked_weights(np.where(kept.any(shared, keepdims=True), numbers, numbers.dtype.type(0)))
+    return widened(weights)
 
 
 def widened(value: Operand) -> Operand:

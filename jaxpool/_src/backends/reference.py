@@ -6,11 +6,13 @@ from jaxpool._src import operations as ops
 from jaxpool._src.backends.plain import boxes, by_axis, median, ratios, segments
 from jaxpool._src.backends.plain.indexing import Indexing
 from jaxpool._src.backends.plain.moments import moments
-from jaxpool._src.backends.protocol import Backend, Feature, Rule, Rules
+from jaxpool._src.backends.protocol import Backend, Feature, Rule, Rules, Target
 from jaxpool._src.numerics.division import rounded_divide
 
 _FILTER = (Feature.MASK | Feature.MODE,)
 _INDEXING = Indexing()
+# What is right for a sharded program on the CPU is right anywhere.
+_SHARDED = Target(("cpu",), partitioned=True)
 
 RULES: Rules = {
     ops.WindowSum: Rule(by_axis.window_sum),
@@ -26,7 +28,7 @@ RULES: Rules = {
     **dict.fromkeys((ops.Blur, ops.BlurTranspose), Rule(ops.Blur.by_slices, _FILTER)),
     **dict.fromkeys(
         (ops.WindowMoments, ops.MomentTangents, ops.MomentGradient),
-        Rule(partial(moments, lambda compute: compute(), True), _FILTER),
+        Rule(partial(moments, lambda compute: compute(), _SHARDED), _FILTER),
     ),
     **dict.fromkeys((ops.BoxSum, ops.BoxMax), Rule(boxes.channels_last(boxes.pool_boxes))),
     ops.BoxSpread: Rule(boxes.channels_last(boxes.spread_boxes)),

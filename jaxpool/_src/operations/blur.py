@@ -1,10 +1,13 @@
 """A filter along each spatial axis, and its transpose."""
 
+from functools import partial
+
 import jax
 from jax import Array
 
-from jaxpool._src.geometry.separable import correlate
+from jaxpool._src.geometry.separable import Gradient, correlate
 from jaxpool._src.operations.base import Apply, Arrays, Derivatives, Jvp, Linear
+from jaxpool._src.operations.coverage import in_windows
 from jaxpool._src.operations.windows import Windowed
 
 
@@ -23,12 +26,15 @@ class Blur(Windowed, Linear):
     def broadcasts(self, operand: int, operands: int) -> bool:
         return operand == 1
 
-    def by_slices(self, x: Array, coefficients: Array, sharded: bool = True) -> Array:
-        """Computes it in plain JAX, which can differentiate it by the coefficients."""
+    def by_slices(
+        self, x: Array, coefficients: Array, gradient: Gradient = None, *, sharded: bool = True
+    ) -> Array:
+        """Computes it in plain JAX, in the form that suits the `gradient` that JAX will take."""
+        gradient = gradient or ("by cells" if self.backward else None)
         wide = x.astype(coefficients.dtype)
 
         def forward(x: Array) -> Array:
-            return correlate(x, coefficients, self.window, sharded=sharded)
+            return correlate(x, coefficients, self.window, gradient, sharded=sharded)
 
         if not self.backward:
             return forward(wide).astype(x.dtype)
@@ -38,8 +44,9 @@ class Blur(Windowed, Linear):
         (x, coefficients), (by_x, by_coefficients) = operands, tangents
         terms = [] if by_x is None else [apply(self, by_x, coefficients)]
         if by_coefficients is not None:
-            moved = jax.jvp(lambda c: self.by_slices(x, c), [coefficients], [by_coefficients])
-            terms.append(moved[1])
+            read = x if self.backward else in_windows(apply, self.window, x)[0]
+            filtered = partial(self.by_slices, read, gradient="by coefficients")
+            terms.append(jax.jvp(filtered, [coefficients], [by_coefficients])[1])
         return [apply(self, x, coefficients)], [sum(terms[1:], terms[0])]
 
 

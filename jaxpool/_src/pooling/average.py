@@ -18,8 +18,8 @@ from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.pooling.totals import (
     integer_totals,
     sums_as_integers,
+    weighted_average,
     weighted_mean,
-    weighted_totals,
 )
 from jaxpool._src.primitive import apply, apply_masked
 from jaxpool._src.staging import staged
@@ -43,16 +43,15 @@ def _divided_sum(
     window, wide = window.without_zeros(), accumulator(dtype)
     mean = ops.WindowSum(window, divisor)
     if weights is not None:
-        weights = masked(weights.astype(wide), mask, 0)
-        total = weighted_totals(request, masked(x.astype(wide), mask, 0), weights, window)
-    elif sums_as_integers(x, window):
-        total, weights = integer_totals(request, x, mask, window, wide), mask
-    else:
+        arrays = (masked(y.astype(wide), mask, 0) for y in (x, weights))
+        return weighted_average(request, mean, *arrays).astype(dtype)
+    if not sums_as_integers(x, window):
         return apply_masked(request, mean, x.astype(dtype), mask)
-    if weights is None or not isinstance(divisor, str):
+    total = integer_totals(request, x, mask, window, wide)
+    if mask is None or not isinstance(divisor, str):
         return divided(total, window, divisor).astype(dtype)
-    weight = mean.total_weight(partial(apply, request), mask_planes(weights, window))
-    return weighted_mean(total, weight.astype(wide)).astype(dtype)
+    count = mean.total_weight(partial(apply, request), mask_planes(mask, window))
+    return weighted_mean(total, count.astype(wide)).astype(dtype)
 
 
 @staged
@@ -156,7 +155,8 @@ def avg_pool(
             f"count_include_pad=False cannot go with padding_mode={padding_mode!r}, whose padding "
             "counts like any cell. Leave out one of the two."
         )
-    arrays = args.as_mask(mask, x, window), args.as_weights(weights, x, window), low, high
+    mask = args.as_mask(mask, x, window)
+    arrays = mask, args.as_weights(weights, x, window, mask), low, high
     request = args.as_request(implementation)
     return _avg_pool(x, *arrays, window=window, divisor=divisor, request=request)
 
@@ -286,5 +286,6 @@ def global_avg_pool(
     x = args.as_input("x", x)
     window, dropped = args.global_window(x, keepdims, args.as_layout(layout, axis))
     request = args.as_request(implementation)
-    arrays = args.as_mask(mask, x, window), args.as_weights(weights, x, window)
+    mask = args.as_mask(mask, x, window)
+    arrays = mask, args.as_weights(weights, x, window, mask)
     return _avg_pool(x, *arrays, window=window, divisor="real", dropped=dropped, request=request)

@@ -76,10 +76,13 @@ class _Powers:
 
     def power(self, less: int) -> Array:
         """The ratio to the power `p - less`."""
-        if self.whole is None:
-            return masked(jnp.exp((self.p - less) * self.logarithm()), self.live, 0)
         ratio = masked(self.scaled, self.usable, 0) * (1 / self.top)
-        return ratio ** (self.whole - less)
+        if self.whole is not None:
+            return ratio ** (self.whole - less)
+        # A ratio of 0 has no logarithm. Its powers 0 and 1 still have a value and a slope.
+        exponent = self.p - less
+        at_zero = jnp.where(exponent == 0, 1.0, masked(ratio, exponent == 1, 0))
+        return jnp.where(self.live, jnp.exp(exponent * self.logarithm()), at_zero)
 
     def result(self) -> Array:
         return self.largest * self.root

@@ -1,15 +1,15 @@
 """The mean and the variance together: sliding and global."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args, operations as ops
-from jaxpool._src.arguments import Padding, PerAxis, public, value_error
+from jaxpool._src.arguments import Padding, PerAxis, public
 from jaxpool._src.geometry.cells import mask_planes, masked
 from jaxpool._src.geometry.window import Window
 from jaxpool._src.lowering.dispatch import Request
@@ -55,32 +55,35 @@ def _moments_pool(
 def _weighted_moments(
     x: Array, mask: Array | None, weights: Array, *, window: Window, request: Request
 ) -> Moments:
-    """Takes the mean, and then the squares about it. A pass in between corrects the mean."""
+    """Takes a rough mean, corrects it, and adds up the squares about the result."""
     dtype = mean_dtype(x.dtype)
     x = masked(x.astype(accumulator(dtype)), mask, 0)
-    weights = masked(weights.astype(x.dtype), mask, 0)
-    weight = apply(request, ops.WindowSum(window), mask_planes(weights, window))
+    weights = mask_planes(masked(weights.astype(x.dtype), mask, 0), window)
+    # Weights that add up to 1 keep all products in range.
+    shares = weighted_mean(weights, apply(request, ops.WindowSum(window), weights))
+    largest = jnp.finfo(x.dtype).max
 
-    def average(y: Array) -> Array:
-        return weighted_mean(weighted_totals(request, y, weights, window), weight)
+    def held(y: Array) -> Array:
+        return jnp.nan_to_num(lax.stop_gradient(y))
 
-    centre = lax.stop_gradient(average(x))
-    centre = masked(centre, jnp.isfinite(centre), 0)
-    shift = average(masked(x - centre, mask, 0))
-    deviation = masked(x - centre - shift, mask, 0)
+    rough = held(weighted_totals(request, x, shares, window))
+    # Differences of large numbers can overflow, and those of their halves cannot.
+    scale = masked(jnp.ones_like(rough), jnp.abs(rough) < 1, 0.5)
+
+    def less(centre: Array) -> Array:
+        return masked(x * scale - centre * scale, mask, 0)
+
+    shift = weighted_totals(request, less(rough), shares, window) / scale
+    mean = rough + shift
     # Weighing before squaring keeps a large value of little weight from overflowing.
-    shares = weighted_mean(*jnp.broadcast_arrays(weights, weight))
-    variance = apply(request, ops.WindowSum(window), deviation * shares * deviation)
-    return Moments((centre + shift).astype(dtype), variance.astype(dtype))
-
-
-def _as_correction(value: Any) -> float:
-    correction = args.real("correction", value)
-    if not 0 <= correction < math.inf:
-        raise value_error(
-            f"correction={value} must be finite and not negative; it is usually 0 or 1."
-        )
-    return correction
+    deviation = less(held(mean))
+    squares = apply(request, ops.WindowSum(window), deviation * shares * deviation)
+    # What rounding took from the mean. Equal cells lose nothing, so any rest is then an error.
+    rest = (rough - held(mean) + shift) * scale
+    rest -= masked(lax.stop_gradient(rest), squares == 0, 0)
+    variance = (squares - jnp.minimum(rest * rest, largest)) / (scale * scale)
+    variance = masked(masked(variance, ~(variance < 0), 0), jnp.isfinite(mean), np.nan)
+    return Moments(mean.astype(dtype), variance.astype(dtype))
 
 
 @public
@@ -138,7 +141,7 @@ def moments_pool(
     x = args.as_real(x, _REAL)
     geometry = args.Geometry(kernel_size, stride, padding, dilation, ceil_mode, padding_mode)
     window = args.sliding_window(x, geometry, args.as_layout(layout, axis))
-    operation = ops.WindowMoments(window, correction=_as_correction(correction))
+    operation = ops.WindowMoments(window, correction=args.correction(correction))
     request = args.as_request(implementation)
     return _moments_pool(x, args.as_mask(mask, x, window), operation=operation, request=request)
 
@@ -188,12 +191,9 @@ def global_moments_pool(
     """
     x = args.as_real(x, _REAL)
     window, dropped = args.global_window(x, keepdims, args.as_layout(layout, axis))
-    correction, request = _as_correction(correction), args.as_request(implementation)
-    if weights is not None and correction:
-        raise value_error(
-            f"weights need correction=0, got {correction:g}: a total weight is no count of cells."
-        )
-    mask, weights = args.as_mask(mask, x, window), args.as_weights(weights, x, window)
+    correction, request = args.correction(correction, weights), args.as_request(implementation)
+    mask = args.as_mask(mask, x, window)
+    weights = args.as_weights(weights, x, window, mask)
     if weights is not None:
         return _weighted_moments(x, mask, weights, window=window, dropped=dropped, request=request)
     operation = ops.WindowMoments(window, correction=correction)

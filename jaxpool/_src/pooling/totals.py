@@ -1,6 +1,7 @@
 """The sums that averages are made of, and their quotients."""
 
 import string
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,15 +9,18 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.geometry.cells import mask_planes, masked
-from jaxpool._src.geometry.symbolic import is_static
+from jaxpool._src.geometry.cells import divided, mask_planes, masked
+from jaxpool._src.geometry.symbolic import is_static, surely_at_least
 from jaxpool._src.geometry.window import Plane, Sliding, Window
 from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.division import divide
+from jaxpool._src.operations.coverage import in_windows
 from jaxpool._src.primitive import apply, apply_masked
 
 # A matrix product adds its terms one after another, which is accurate only for so many.
 _LONGEST_PRODUCT = 4096
+# Weights with a smaller total than this are scaled up.
+_TINY = 2.0**-20
 
 
 def _most_cells(dtype: np.dtype) -> int:
@@ -44,9 +48,30 @@ def integer_totals(
         length = min(size, room)
         count, room = -(-size // length), room // length
         blocks.append(Sliding(size, count, length, length if count > 1 else 1))
-    partial = apply_masked(request, ops.WindowSum(Window(blocks, window.dims)), x, mask)
+    sums = apply_masked(request, ops.WindowSum(Window(blocks, window.dims)), x, mask)
     rest = Window([Sliding.over_all(axis.out) for axis in blocks], window.dims)
-    return apply(request, ops.WindowSum(rest), partial.astype(dtype))
+    return apply(request, ops.WindowSum(rest), sums.astype(dtype))
+
+
+def weighted_average(request: Request, mean: ops.WindowSum, x: Array, weights: Array) -> Array:
+    """Each window's sum of `x * weights`, over its total weight or a fixed divisor."""
+    window, run = mean.window, partial(apply, request)
+    x, weights = in_windows(run, window, x, mask_planes(weights, window))
+    if not isinstance(mean.divisor, str):
+        return divided(weighted_totals(request, x, weights, window), window, mean.divisor)
+    weight = mean.total_weight(run, weights)
+    if not _shares_cells(window):
+        # Products with tiny weights would underflow, so such a window's weights are scaled up.
+        lift = lax.stop_gradient(1 / masked(weight, (weight > 0) & (weight < _TINY), 1))
+        weight *= lift
+        weights *= lift if window.whole else run(ops.WindowSpread(window), lift)
+    return weighted_mean(weighted_totals(request, x, weights, window), weight)
+
+
+def _shares_cells(window: Window) -> bool:
+    """Whether a cell may lie in several windows, or several times in one."""
+    apart = (a.out == 1 or surely_at_least(a.stride, a.span) for a in window.sliding.values())
+    return window.has_modes or not all(apart)
 
 
 def weighted_totals(request: Request, x: Array, weights: Array, window: Window) -> Array:

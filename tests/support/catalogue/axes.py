@@ -21,7 +21,7 @@ class AlongHeight(Call):
 
     def function(self, implementation=None):
         options = {k: v[:1] if k in _UNPOOLED else v for k, v in self.options.items()}
-        first = options.pop("layout", None) == "channels_first"
+        first = options.pop("layout", None) in ("channels_first", "HW")
         options |= {"axis": -2 if first else -3, "implementation": implementation}
         return lambda x, **arrays: getattr(jaxpool, self.name)(x, **options | arrays)
 

@@ -40,7 +40,11 @@ def calls(shape):
 
 def variants(shape):
     weights = {"weights": np.random.default_rng(4).random((*shape[:3], 1), "f")}
+    learned = {"kernel_size": (5, 5), "coefficients": np.array([1, 3, 5, 4, 2], "f") / 16}
+    powers = {"p": np.random.default_rng(5).uniform(1, 4, (shape[0], 1, 1, shape[3])).astype("f")}
     return {
+        "blur_learned": Blur("blur_pool", 2, learned),
+        "gem_learned": Call("global_gem_pool", 2, powers | {"keepdims": True}),
         "avg_weighted": Call("avg_pool", 2, WINDOW | weights | {"padding_mode": "replicate"}),
         "global_moments": Moments("global_moments_pool", 2, {"keepdims": True}),
         "moments_weighted": Moments("global_moments_pool", 2, weights | {"keepdims": True}),

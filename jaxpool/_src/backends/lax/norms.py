@@ -40,14 +40,17 @@ def ratio_sum(operation: ops.RatioSum, value: Array, x: Array, scale: Array) -> 
     x, used = masked(x, jnp.isfinite(x), 1), scale != 0
     scale = masked(masked(scale, jnp.isfinite(scale), np.nan), used, 1)
 
-    def term(number: Array) -> Array:
+    def term(value: Array, number: Array) -> Array:
         (values, cells), inside = nth_cells(operation.window, number, value, x)
         inside &= used
         return masked(_weight(operation, cells, scale), inside, 0) * masked(values, inside, 0)
 
-    # Without the checkpoint, the backward pass would keep weights for every tap.
-    def add(total: Array, number: Array) -> tuple[Array, None]:
-        return total + jax.checkpoint(term, prevent_cse=False)(number), None
+    def total(value: Array) -> Array:
+        # Without the checkpoint, the backward pass would keep weights for every tap.
+        kept = jax.checkpoint(term, prevent_cse=False)
+        numbers = lax.iota(np.int32, most_cells(operation.window))
+        zeros = jnp.zeros_like(scale)
+        return lax.scan(lambda done, i: (done + kept(value, i), None), zeros, numbers)[0]
 
-    numbers = lax.iota(np.int32, most_cells(operation.window))
-    return lax.scan(add, jnp.zeros_like(scale), numbers)[0]
+    # A linear function is its own derivative, and jax 0.7.2 transposes a loop only as one.
+    return jax.jvp(total, [x], [value])[1]

@@ -11,6 +11,7 @@ from jaxpool._src.backends.xla import boxes, median, segments
 from jaxpool._src.backends.xla.cpu import Cpu
 from jaxpool._src.backends.xla.lowerings import unless_squares_fit
 from jaxpool._src.backends.xla.portable import Portable
+from jaxpool._src.geometry.separable import Gradient
 
 _MASK, _FILTER = (Feature.MASK,), (Feature.MASK | Feature.MODE,)
 
@@ -18,6 +19,7 @@ _MASK, _FILTER = (Feature.MASK,), (Feature.MASK | Feature.MODE,)
 def rules(target: Target) -> Rules:
     tuned = Cpu(target) if target.is_local_cpu else Portable(target)
     apart, sharded = tuned.traversal.apart, target.partitioned
+    transposed: Gradient = "by cells" if target.inline else None
     return {
         ops.WindowSum: Rule(tuned.window_sum, _MASK),
         ops.WindowSpread: Rule(tuned.window_spread),
@@ -32,11 +34,11 @@ def rules(target: Target) -> Rules:
         ops.WindowMedian: Rule(partial(median.window_median, apart, sharded), _FILTER),
         **dict.fromkeys(
             (ops.Blur, ops.BlurTranspose),
-            Rule(partial(ops.Blur.by_slices, sharded=sharded), _FILTER),
+            Rule(partial(ops.Blur.by_slices, gradient=transposed, sharded=sharded), _FILTER),
         ),
         **dict.fromkeys(
             (ops.WindowMoments, ops.MomentTangents, ops.MomentGradient),
-            Rule(partial(moments, apart, sharded), _FILTER),
+            Rule(partial(moments, apart, target), _FILTER),
         ),
         **boxes.rules(target),
         ops.SegmentSum: Rule(each_example(segments.total)),
