@@ -135,7 +135,9 @@ def test_random_windows(family):
         mask = {"mask": np.random.default_rng(recipe.seed).random(x.shape) < 0.6}
         calls = [plain.with_options(count_include_pad=counts) for counts in (True, False)]
         calls += [replace(plain, name=name) for name in ("max_pool", "max_pool_with_indices")]
+        weights = np.random.default_rng(recipe.seed).random(x.shape, "f")
         others = [
+            plain.with_options(weights=weights),
             plain.with_options(divisor_override=-3),
             *(replace(plain, name=name) for name in ("min_pool", "sum_pool", "median_pool")),
             replace(plain, name="lp_pool").with_options(p=3.5),
@@ -246,6 +248,14 @@ def test_graphs_of_any_size():
     arrays = [sample((9, 2)), sample((9, 2, 3)), np.int32([2, 0, 2, -1, 3, 3, 7, 0, 2])]
     model = compare_with_jax(pools, arrays, [("E", 2), ("E", 2, 3), ("E",)])
     compare_with_jax(pools, [x[:0] for x in arrays], model=model)
+
+
+def test_weights_of_windows_that_share_no_cell():
+    """These spread a factor over each window, and find the cells that no window reads."""
+    weights = np.random.default_rng(0).random((*SHAPE[:3], 1), "f") * np.float32(1e-30)
+    tiles = Call("avg_pool", 2, {"kernel_size": (2, 2), "weights": weights})
+    gaps = tiles.with_options(stride=3, padding=1, padding_mode="circular")
+    compare_with_oracle([tiles, gaps], catalogue.image(SHAPE))
 
 
 def test_moments_under_an_offset():

@@ -11,9 +11,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.converters.nodes import combine_along, take_along
+from jaxpool._src.converters.nodes import combine_along, take, take_along
 from jaxpool._src.converters.windows import from_images, to_images
-from jaxpool._src.geometry.cells import masked
+from jaxpool._src.geometry.cells import along, divided, masked
+from jaxpool._src.geometry.sources import source_cells
 from jaxpool._src.geometry.symbolic import int32
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator, is_float
@@ -59,6 +60,21 @@ def place(operation: ops.Place, values: Array, indices: Array) -> Array:
     order = lax.broadcasted_iota(np.int32, rows.shape, 2)
     last = _write(order, _rows(indices, plane), 2, math.prod(plane.sizes), "max", -1)
     return from_images(_read(rows, last, 2).reshape(*rows.shape[:2], *plane.sizes), plane, values)
+
+
+def window_spread(operation: ops.WindowSpread, g: Array) -> Array:
+    """Adds each window's value to the cell of each tap. It takes padding modes, and no bins."""
+    window = operation.window
+    y = divided(g.astype(accumulator(g.dtype)), window, operation.divisor)
+    for dim, axis in window.sliding.items():
+        entries = lax.iota(np.int32, axis.out * axis.kernel)
+        owners, taps = jnp.divmod(entries, int32(axis.kernel))
+        position = owners * axis.stride + taps * axis.dilation - int32(axis.low)
+        if axis.mode not in (None, "zeros"):
+            copies = position < int32(axis.size + axis.high)
+            position = masked(source_cells(position, axis), copies, -1)
+        y = _write(take(y, owners, dim), along(position, dim, y.ndim), dim, axis.size, "add", 0)
+    return y.astype(g.dtype)
 
 
 def _with_channels(ids: Array, x: Array) -> Array:

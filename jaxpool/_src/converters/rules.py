@@ -38,6 +38,7 @@ class Forms:
         roi_align = not self.exact and self.opset <= LAST_WITH_ROI_ALIGN
         return {
             ops.WindowSum: Rule(partial(windows.window_sum, opset=self.opset)),
+            ops.WindowSpread: Rule(indexed.window_spread, (Feature.MODE,)),
             ops.WindowMax: Rule(family.window_max),
             ops.WindowArgmax: Rule(family.window_argmax, _MASKED),
             ops.WindowNorm: Rule(stacks.window_norm),
@@ -61,7 +62,8 @@ class Forms:
         if 0 in results[0].shape:
             zeros = tuple(jnp.zeros(y.shape, y.dtype) for y in results)
             return zeros if len(zeros) > 1 else zeros[0]
-        if isinstance(operation, ops.Windowed) and operation.window.has_modes:
+        forward = isinstance(operation, ops.Windowed) and not operation.backward
+        if forward and operation.window.has_modes:
             window, (x, *others) = operation.window, operands
             if isinstance(operation, ops.Maskable) and operation.masked:
                 others[-1] = pad(others[-1], window, 1)
