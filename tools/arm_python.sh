@@ -25,5 +25,4 @@ chmod +x python
 
 version=$(./python -c 'import platform; print(platform.python_version())')
 "${PYTHON:-python3}" -m pip install -q --no-compile --target packages --only-binary :all: \
-  --python-version "$version" --platform manylinux_2_27_aarch64 --platform manylinux_2_28_aarch64 \
-  --platform manylinux2014_aarch64 "$wheel"
+  --python-version "$version" --platform={manylinux2014,manylinux_2_{17..28}}_aarch64 "$wheel"
