@@ -111,6 +111,12 @@ def test_other_families(names, batch):
         assert_values(call, x, actual, call.expected(x))
 
 
+def test_weights_of_windows_that_share_no_cell():
+    tiles = Call("avg_pool", 2, {"kernel_size": (2, 2)})
+    weights = {"weights": np.random.default_rng(0).random((2, 8, 7, 1), "f")}
+    compare_with_oracle([tiles, tiles.with_options(stride=3)], sample((2, 8, 7, 3)), weights)
+
+
 def test_the_error_without_lax_and_calls_after_a_conversion():
     """jax2onnx swaps functions of `jax.numpy`, which must not stay behind in jaxpool's traces."""
     x = sample((1, 4, 6, 5))

@@ -10,8 +10,10 @@ from jaxpool.compat.jax2onnx import to_onnx
 
 
 def types(arrays, batch="B"):
-    """The types of arrays, with `batch` for the size of each first axis unless it is None."""
-    shapes = [(batch, *x.shape[1:]) if batch else x.shape for x in arrays]
+    """The arrays' types. Unless it is None, `batch` names each first axis as long as the first."""
+    shapes = [
+        (batch, *x.shape[1:]) if batch and len(x) == len(arrays[0]) else x.shape for x in arrays
+    ]
     return [jax.ShapeDtypeStruct(shape, x.dtype) for shape, x in zip(shapes, arrays, strict=True)]
 
 

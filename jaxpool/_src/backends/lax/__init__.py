@@ -16,7 +16,7 @@ from jax import Array
 from jaxpool._src import operations as ops
 from jaxpool._src.backends import xla
 from jaxpool._src.backends.lax.norms import ratio_sum
-from jaxpool._src.backends.lax.windows import window_max, window_sum
+from jaxpool._src.backends.lax.windows import window_max, window_spread, window_sum
 from jaxpool._src.backends.plain import boxes as plain_boxes
 from jaxpool._src.backends.plain.indexing import Indexing
 from jaxpool._src.backends.protocol import ANYWHERE, Backend, Rule, Rules
@@ -85,6 +85,7 @@ def _box_sum(operation: ops.BoxSum | ops.PyramidSum, *operands: Array) -> Array 
 RULES: Rules = {
     **xla.rules(ANYWHERE),
     ops.WindowSum: Rule(_sum),
+    ops.WindowSpread: Rule(window_spread),
     ops.WindowMax: Rule(_max),
     ops.WindowArgmax: Rule(_argmax),
     ops.Take: Rule(_Indexing().at_winners),

@@ -10,9 +10,10 @@ from jax import Array, lax
 
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.plain.reductions import reduce_axes, shrinking_first
+from jaxpool._src.backends.plain.tables import reduce_table
 from jaxpool._src.geometry.cells import divided, masked
 from jaxpool._src.geometry.symbolic import is_static
-from jaxpool._src.geometry.tables import is_sparse
+from jaxpool._src.geometry.tables import is_sparse, windows_on
 from jaxpool._src.geometry.window import Axis, Bins, Sliding, Window, spatial_dims
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Monoid, Order, sums
@@ -26,6 +27,15 @@ def window_sum(operation: ops.WindowSum, x: Array) -> Array:
     window, wide = operation.window, accumulator(x.dtype)
     total = _reduce(x.astype(wide), window, sums(wide))
     return divided(total, window, operation.divisor).astype(x.dtype)
+
+
+def window_spread(operation: ops.WindowSpread, g: Array) -> Array:
+    """Gathers the windows on each cell, since jax2onnx cannot put padding between cells."""
+    window = operation.window
+    shares = divided(g.astype(accumulator(g.dtype)), window, operation.divisor)
+    for dim, axis in reversed(shrinking_first(window.by_dim)):
+        shares = reduce_table(shares, dim, windows_on(axis), sums(shares.dtype))
+    return shares.astype(g.dtype)
 
 
 def window_max(operation: ops.WindowMax, x: Array) -> Array:
