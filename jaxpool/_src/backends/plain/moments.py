@@ -78,11 +78,9 @@ def _tangents(
     """
 
     def sums(parts: Parts, pivot: Array) -> tuple[Array, Array]:
-        centre = finite(pivot) / 2
-
         def moment(_: Count, part: Part) -> Array:
             # A difference of halves cannot overflow.
-            term = (finite(part.pivot) / 2 - centre) * part.change
+            term = finite(part.pivot / 2 - pivot / 2) * part.change
             return term if part.moment is None else term + part.moment
 
         return parts.fold(lambda _, part: part.change), parts.fold(moment)
