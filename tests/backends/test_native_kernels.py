@@ -238,10 +238,16 @@ def test_rounding_depends_on_neither_batch_nor_instruction_set(name):
 
 
 def test_a_masked_call_does_not_reuse_the_program_of_a_plain_one():
-    pools = Pools("rolled down")
-    x, mask = integers(pools.shape, np.float32), np.zeros((1, 1, *pools.shape[2:]), bool)
-    assert pools.backward(jaxpool.sum_pool, x, x)[0].any()
-    assert not pools.backward(jaxpool.sum_pool, x, x, mask)[0].any()
+    # Programs are kept by each thread, so the two calls are made in a row, and are small.
+    def pool(x, mask=None):
+        return jaxpool.sum_pool(x, 3, 1, 1, mask=mask, layout="HW", implementation="native")
+
+    def twice(x, mask):
+        [plain] = jax.vjp(pool, x)[1](x)
+        return plain, jax.vjp(partial(pool, mask=mask), x)[1](plain)[0]
+
+    plain, masked = jax.jit(twice)(np.ones((9, 9), np.float32), np.zeros((9, 9), bool))
+    assert plain.all() and not masked.any()
 
 
 @pytest.mark.parametrize("channels", [1, 40])
