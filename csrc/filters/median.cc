@@ -89,12 +89,11 @@ void store_winners(const std::int32_t* winners, Index count, const Array& result
   std::copy(winners, winners + count, static_cast<T*>(result.data) + first);
 }
 
+// Fills in the keys of a piece's dense array, and returns whether any is absent.
 template <class Keys>
-void median_of(const Call& call, const Piece& piece, const std::vector<Comparison>& comparisons) {
-  using T = typename Keys::Stored;
-  const T* x = static_cast<const T*>(call.operands[0].data);
-  std::int32_t* keys = scratch<std::int32_t>(0, piece.elements());
-  bool any_absent = call.mask.has_value();
+bool read_keys(const Array& cells, const Piece& piece, std::int32_t* keys) {
+  const auto* x = static_cast<const typename Keys::Stored*>(cells.data);
+  bool any_absent = false;
   piece.for_each_stretch([=, &any_absent](Index at, Index from, Index count) {
     if (from < 0) {
       any_absent |= from == kAbsent;
@@ -102,6 +101,29 @@ void median_of(const Call& call, const Piece& piece, const std::vector<Compariso
     }
     for (Index i = 0; i < count; ++i) keys[at + i] = Keys::key(x[from + i]);
   });
+  return any_absent;
+}
+
+template <class Keys>
+void write_values(const std::int32_t* medians, Index count, const Array& result, Index first) {
+  auto* values = static_cast<typename Keys::Stored*>(result.data) + first;
+  for (Index i = 0; i < count; ++i)
+    values[i] = Keys::value(medians[i] == kAbsentKey ? 0 : medians[i]);
+}
+
+// All that depends on the dtype.
+struct Conversions {
+  bool (*read_keys)(const Array&, const Piece&, std::int32_t*);
+  void (*write_values)(const std::int32_t*, Index, const Array&, Index);
+};
+
+template <class Keys>
+constexpr Conversions kConversions = {read_keys<Keys>, write_values<Keys>};
+
+void median_of(const Call& call, const Piece& piece, Conversions convert,
+               const std::vector<Comparison>& comparisons) {
+  std::int32_t* keys = scratch<std::int32_t>(0, piece.elements());
+  const bool any_absent = convert.read_keys(call.operands[0], piece, keys) || call.mask;
   if (call.mask) {
     std::uint8_t* const kept = scratch<std::uint8_t>(2, piece.elements());
     piece.gather_mask(MaskReader(*call.mask, call.operands[0]), kept);
@@ -118,10 +140,7 @@ void median_of(const Call& call, const Piece& piece, const std::vector<Compariso
     std::fill_n(starts + size, kWidestLanes, starts[size - 1]);
     chosen_kernels().medians({keys, starts, size, taps, comparisons, any_absent, work, medians,
                               with_winners ? winners : nullptr});
-    T* values = static_cast<T*>(call.results[0].data) + done;
-    for (Index i = 0; i < size; ++i) {
-      values[i] = Keys::value(medians[i] == kAbsentKey ? 0 : medians[i]);
-    }
+    convert.write_values(medians, size, call.results[0], done);
     if (with_winners) {
       const bool narrow = call.results[1].type == Type::kUint8;
       (narrow ? store_winners<std::uint8_t> : store_winners<std::uint16_t>)(winners, size,
@@ -136,23 +155,23 @@ void median_of(const Call& call, const Piece& piece, const std::vector<Compariso
   if (count) finish_batch(count);
 }
 
-auto median_for(Type type) {
+Conversions conversions_for(Type type) {
   switch (type) {
     case Type::kFloat32:
-      return median_of<FloatKeys<std::uint32_t, 0x7f800000>>;
+      return kConversions<FloatKeys<std::uint32_t, 0x7f800000>>;
     case Type::kBfloat16:
-      return median_of<FloatKeys<std::uint16_t, 0x7f80>>;
+      return kConversions<FloatKeys<std::uint16_t, 0x7f80>>;
     case Type::kFloat16:
-      return median_of<FloatKeys<std::uint16_t, 0x7c00>>;
+      return kConversions<FloatKeys<std::uint16_t, 0x7c00>>;
     case Type::kUint8:
-      return median_of<IntegerKeys<std::uint8_t>>;
+      return kConversions<IntegerKeys<std::uint8_t>>;
     case Type::kUint16:
-      return median_of<IntegerKeys<std::uint16_t>>;
+      return kConversions<IntegerKeys<std::uint16_t>>;
     case Type::kInt16:
-      return median_of<IntegerKeys<std::int16_t>>;
+      return kConversions<IntegerKeys<std::int16_t>>;
     default:
       require(type == Type::kInt8, "there is no median for this type");
-      return median_of<IntegerKeys<std::int8_t>>;
+      return kConversions<IntegerKeys<std::int8_t>>;
   }
 }
 
@@ -161,10 +180,11 @@ auto median_for(Type type) {
 void median(const Call& call, const Threads& threads) {
   const Array& x = call.operands[0];
   const Index cells = call.cells();
-  const auto median_of_piece = median_for(x.type);
+  const Conversions convert = conversions_for(x.type);
   const std::vector<Comparison> comparisons = comparisons_for(cells <= kSortedCells ? cells : 1);
   const Pieces pieces(call, x, {kPieceElements, 8.0 * double(cells)});
-  pieces.forward(threads, [&](const Piece& piece) { median_of_piece(call, piece, comparisons); });
+  pieces.forward(threads,
+                 [&](const Piece& piece) { median_of(call, piece, convert, comparisons); });
 }
 
 }  // namespace jaxpool::filters

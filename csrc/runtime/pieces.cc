@@ -22,6 +22,30 @@ void add(float* __restrict to, const float* __restrict from, Index count) {
 
 }  // namespace
 
+Piece::Layout Piece::layout() const {
+  const Index width = axes[kWidth].size, start = starts[kWidth], size = whole[kWidth].size;
+  const Index begin = std::clamp<Index>(-start, 0, width);
+  const Index end = std::clamp<Index>(size - start, begin, width);
+  std::vector<std::pair<Index, Index>> edges;
+  for (Index w = begin ? 0 : end; w < width; w = w + 1 == begin ? end : w + 1) {
+    edges.emplace_back(w * channels, cell(kWidth, w));
+  }
+  // Rows that are copies come last, so that the others follow each other in memory.
+  std::vector<std::pair<Index, Index>> rows, copies;
+  for (Index d = 0; d < axes[0].size; ++d) {
+    const Index depth = cell(0, d);
+    for (Index h = 0; h < axes[1].size; ++h) {
+      const Index height = cell(1, h), least = std::min(depth, height);
+      const bool is_own = depth == starts[0] + d && height == starts[1] + h;
+      (is_own ? rows : copies)
+          .emplace_back((d * axes[1].size + h) * width * channels,
+                        least < 0 ? least : (depth * whole[1].size + height) * size * channels);
+    }
+  }
+  rows.insert(rows.end(), copies.begin(), copies.end());
+  return {begin, end, std::move(rows), std::move(edges)};
+}
+
 void Piece::gather_mask(const MaskReader& mask, std::uint8_t* dense) const {
   for_each_stretch([&](Index at, Index from, Index count) {
     if (from < 0) return void(std::memset(dense + at, from == kZero, count));

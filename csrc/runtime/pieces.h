@@ -48,30 +48,21 @@ struct Piece {
   // The cell that position `i` of the dense array copies along axis `a`, or kZero or kAbsent.
   Index cell(int a, Index i) const { return whole[a].cell(starts[a] + i); }
 
+  // Where the parts of one item's dense array come from. Each pair is a place in that array, and
+  // what it copies.
+  struct Layout {
+    Index begin, end;  // The positions along the width that lie on cells.
+    std::vector<std::pair<Index, Index>> rows;
+    std::vector<std::pair<Index, Index>> edges;  // The other positions of a row.
+  };
+  Layout layout() const;
+
   // Calls `visit(at, from, count)` for stretches that cover the dense array. `from` is where the
   // stretch's cells lie in the call's array, or kZero or kAbsent.
   template <class Visit>
   void for_each_stretch(Visit visit) const {
+    const auto [begin, end, rows, edges] = layout();
     const Index width = axes[kWidth].size, start = starts[kWidth], size = whole[kWidth].size;
-    const Index begin = std::clamp<Index>(-start, 0, width);
-    const Index end = std::clamp<Index>(size - start, begin, width);
-    std::vector<std::pair<Index, Index>> edges;
-    for (Index w = begin ? 0 : end; w < width; w = w + 1 == begin ? end : w + 1) {
-      edges.emplace_back(w * channels, cell(kWidth, w));
-    }
-    // Rows that are copies come last, so that the others follow each other in memory.
-    std::vector<std::pair<Index, Index>> rows, copies;
-    for (Index d = 0; d < axes[0].size; ++d) {
-      const Index depth = cell(0, d);
-      for (Index h = 0; h < axes[1].size; ++h) {
-        const Index height = cell(1, h), least = std::min(depth, height);
-        const bool is_own = depth == starts[0] + d && height == starts[1] + h;
-        (is_own ? rows : copies)
-            .emplace_back((d * axes[1].size + h) * width * channels,
-                          least < 0 ? least : (depth * whole[1].size + height) * size * channels);
-      }
-    }
-    rows.insert(rows.end(), copies.begin(), copies.end());
     const Index step = channels, item_size = whole[0].size * whole[1].size * size * step;
     const Index dense_size = Index(rows.size()) * width * step;
     for (Index item = items.begin; item < items.end; ++item) {
