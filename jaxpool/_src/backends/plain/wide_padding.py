@@ -18,7 +18,7 @@ from jaxpool._src import operations as ops
 from jaxpool._src.backends.plain.taps import fold_range
 from jaxpool._src.geometry.cells import along, divided, masked
 from jaxpool._src.geometry.padding import is_thin, pad_along, padded_axis, read_along
-from jaxpool._src.geometry.window import Sliding, Window
+from jaxpool._src.geometry.window import Divisor, Sliding, Window
 from jaxpool._src.numerics.dtypes import accumulator, is_float, sum_dtype
 from jaxpool._src.operations.base import Apply, Arrays
 
@@ -115,7 +115,7 @@ def _added(operation: Any, pool: Callable[[_Part], Array], x: Array, dtype: np.d
 
 
 def _divided(operation: ops.Divided, total: Array) -> Array:
-    divisor = "padded" if isinstance(operation.divisor, str) else operation.divisor
+    divisor: Divisor = "padded" if isinstance(operation.divisor, str) else operation.divisor
     return divided(total, operation.window, divisor)
 
 
