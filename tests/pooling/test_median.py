@@ -59,7 +59,9 @@ def test_the_ends_of_an_integer_range(dtype):
 
 
 @pytest.mark.parametrize("implementation", ["xla", "native"], indirect=True)
-@pytest.mark.parametrize(("kernel", "dtype"), [(5, "float32"), (7, "uint8"), (15, "uint8"), (101, "float32")])
+@pytest.mark.parametrize(
+    ("kernel", "dtype"), [(5, "float32"), (7, "uint8"), (15, "uint8"), (101, "float32")]
+)
 def test_temporaries_are_within_four_times_input_plus_output(kernel, dtype, implementation):
     options = SAME | {"kernel_size": (kernel, kernel), "padding_mode": "reflect"}
     pool = Call("median_pool", 2, options).function(implementation)
