@@ -124,6 +124,10 @@ def _squares(parts: Parts, pivot: Array, shift: Array) -> tuple[Array, Array]:
         scaled = size * shrink
         return cells * scaled * scaled
 
+    if parts.stores_terms:
+        # Squares about the mean wait for the shift, so that both sums use one buffer in turn.
+        return parts.fold(lambda cells, part: square(cells, part.mean_less(pivot) - shift)), scale
+
     def term(cells: Count, part: Part) -> Array:
         between = square(cells, part.mean_less(pivot))
         return between if part.deviation is None else between + square(cells, part.deviation)

@@ -68,6 +68,7 @@ class Parts(NamedTuple):
         sample: The pivot of one of a window's parts that is not empty, if it has any.
         fold: Adds up a term for each part, which is a function of its count and the part.
         estimate: What `rough_mean` gives, if it is known already.
+        stores_terms: Whether XLA writes out the terms of a sum before it adds them up.
     """
 
     cells: Array
@@ -75,6 +76,7 @@ class Parts(NamedTuple):
     sample: Array
     fold: Callable[[_Term], Array]
     estimate: Array | None = None
+    stores_terms: bool = False
 
     def rough_mean(self) -> Array:
         """A mean that is finite if the cells are, and exact if they are equal."""
@@ -208,7 +210,7 @@ def _whole(window: Window, mask: Array | None, cells: Part, small: float) -> Par
     def fold(term: _Term) -> Array:
         return masked(term(1, cells), kept, 0).sum(dims, keepdims=True)
 
-    return Parts(_unmasked(window, mask, x.dtype), small, sample, fold)
+    return Parts(_unmasked(window, mask, x.dtype), small, sample, fold, stores_terms=True)
 
 
 def _in_pieces(window: Window, mask: Array | None, cells: Part, small: float) -> Parts:
