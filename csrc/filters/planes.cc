@@ -32,6 +32,7 @@ class Planes {
         x_(call.operands.back()),
         threads_(threads),
         correction_(call.correction),
+        cells_(double(call.cells())),
         part_size_(std::max(kPartElements / width, kLeastPartRows) * width),
         parts_(ceil_div(size, part_size_)),
         shares_parts_(parts_ > 1 && x_.shape[0] < 2 * threads.count) {
@@ -50,8 +51,12 @@ class Planes {
     const auto task = [&](Index task) {
       double* const memory = scratch<double>(kSummary, (3 * parts_ + 1) * width);
       std::vector<Summary> summaries(channels);
+      std::vector<Columns> parts;
+      for (double* sums = memory + width; Index(parts.size()) < parts_; sums += 3 * width) {
+        parts.push_back({memory, sums, sums + width, sums + 2 * width});
+      }
       for (Index item = task * group; item < std::min(items, (task + 1) * group); ++item) {
-        summarise(item, memory, summaries.data());
+        summarise(item, memory, parts.data(), summaries.data());
         visit(item, summaries.data(), memory);
       }
     };
@@ -87,22 +92,18 @@ class Planes {
           ++skipped;
       }
       const Index first = skipped * channels + c;
-      pivots[c] = first < size && std::isfinite(x[first]) ? x[first] : 0;
+      const double pivot = first < size && std::isfinite(x[first]) ? x[first] : 0;
+      for (Index i = c; i < width; i += channels) pivots[i] = pivot;
     }
-    for (Index i = channels; i < width; ++i) pivots[i] = pivots[i - channels];
   }
 
-  void summarise(Index item, double* memory, Summary* summaries) const {
+  void summarise(Index item, double* memory, const Columns* parts, Summary* summaries) const {
     const double* const pivots = memory;
     choose_pivots(item, memory);
     std::fill_n(memory + width, 3 * parts_ * width, 0.0);
-    const auto columns = [&](Index part) {
-      double* const sums = memory + (1 + 3 * part) * width;
-      return Columns{pivots, sums, sums + width, sums + 2 * width};
-    };
     for_each_part(
         item, [&](Index part, Index, const float* x, const std::uint8_t* kept, Index count) {
-          const Columns to = columns(part);
+          const Columns& to = parts[part];
           const Index rows = quotient(count, width);
           chosen_kernels().add_columns(x, kept, rows, width, to);
           for (Index at = rows * width, i = 0; at < count; ++at, ++i) {
@@ -114,11 +115,11 @@ class Planes {
     for (Index c = 0; c < channels; ++c) {
       double sum = 0, square = 0, count = 0;
       for (Index part = 0; part < parts_; ++part) {
-        const Columns of = columns(part);
+        const Columns& of = parts[part];
         for (Index i = c; i < width; i += channels)
           sum += of.sums[i], square += of.squares[i], count += of.counts[i];
       }
-      if (!mask_) count = double(quotient(size, channels));
+      if (!mask_) count = cells_;
       const double shift = sum / std::max(count, 1.0), spread = square - shift * sum;
       summaries[c] = {count, pivots[c] + shift, spread < 0 ? 0 : spread};
     }
@@ -126,7 +127,7 @@ class Planes {
 
   const Array& x_;
   const Threads& threads_;
-  const double correction_;
+  const double correction_, cells_;
   const Index part_size_, parts_;
   const bool shares_parts_;  // Whether the threads share the parts of an item, and not the items.
   std::optional<MaskReader> mask_;
