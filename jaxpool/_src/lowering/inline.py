@@ -40,7 +40,8 @@ def compute(
         return lowered(*operands)
     if isinstance(operation, ops.WindowArgmax):
         (x, *mask), window = operands, operation.window
-        values, winner = lowered(lax.stop_gradient(x), *mask)
+        # `jet` gives even a mask a series of zeros, which a logical operation drops.
+        values, winner = lowered(lax.stop_gradient(x), *(kept & kept for kept in mask))
         taken = dispatch.lowered(request, ANYWHERE, as_part=True)(ops.Take(window), x, winner)
         return jnp.where(winner == window.no_winner, values, taken), winner
     differentiable = jax.custom_jvp(lowered)

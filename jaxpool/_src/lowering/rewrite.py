@@ -73,6 +73,8 @@ def _over_counts(apply: Apply, target: Target, operation: Any, x: Array, mask: A
     """The average of the cells that a mask keeps, or its transpose."""
     wide = x.astype(accumulator(x.dtype))
     count = jnp.maximum(operation.total_weight(apply, mask.astype(wide.dtype)), 1)
+    # `jet` has no rule for the barrier in `divide`, so it must see that the count is a constant.
+    count = jax.lax.stop_gradient(count)
     over, plain = divide if target.inline else divide_in_lowering, replace(operation, divisor=1)
     if operation.backward:
         return apply(plain, over(wide, count), mask).astype(x.dtype)
