@@ -31,7 +31,9 @@ def checks(monkeypatch):
     return made
 
 
-@each_name(["max_indices", "global_avg", "unpool", "blur", "segment_softmax", "roi_align"], ["max_indices"])
+@each_name(
+    ["max_indices", "global_avg", "unpool", "blur", "segment_softmax", "roi_align"], ["max_indices"]
+)
 def test_a_repeated_call_skips_its_checks_and_reads_its_own_arrays(name, checks):
     call = CALLS[name]
     pool, arrays = call.function(), jax.tree.map(jnp.asarray, call.arrays)
