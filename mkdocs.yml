@@ -19,6 +19,7 @@ nav:
       - Segments: segments.md
       - Quantization: quantization.md
       - Sharding and export: sharding.md
+      - GPUs and TPUs: gpu.md
       - ONNX and LiteRT: conversion.md
   - Reference:
       - API: api.md
