@@ -79,8 +79,7 @@ def maxima(
             cells = jnp.clip(cells, 0, jnp.maximum(end - 1, 0))
             axes.append(tiles.offsets(operation, rows_at(images, turn.boxes), axis, cells))
         taps = [
-            (at[..., None], rows_at(x, at).astype(dtype))
-            for at in tiles.each_tap(grid, axes, jnp.add)
+            (at[..., None], rows_at(x, at).astype(dtype)) for at in tiles.tile_places(grid, axes)
         ]
         largest = functools.reduce(jnp.maximum, [values for _, values in taps])
         where, options = jnp.where(filled, places, -1), {"wrap_negative_indices": False}

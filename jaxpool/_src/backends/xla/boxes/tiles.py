@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
@@ -107,10 +106,10 @@ def placed(operation: ops.OverBoxes, images: Array, axis: int, taps: Taps) -> Ta
     return Taps(offsets(operation, images, axis, cells), taps.weights)
 
 
-def each_tap(grid: Grid, arrays: Sequence[Array], join: np.ufunc | jnp.ufunc) -> Iterator[Array]:
-    """Joins one tap of each axis's array, in every way, to arrays of shape `(boxes, *bins)`."""
-    for taps in itertools.product(*(jnp.unstack(array, axis=-1) for array in arrays)):
-        yield functools.reduce(join, map(grid.along, taps, itertools.count()))
+def tile_places(grid: Grid, axes: Sequence[Array]) -> Iterator[Array]:
+    """The place of each cell of the bins' tiles, from the `offsets` of the taps along each axis."""
+    for taps in itertools.product(*(jnp.unstack(array, axis=-1) for array in axes)):
+        yield functools.reduce(jnp.add, map(grid.along, taps, itertools.count()))
 
 
 def rows_at(x: Array, places: Array) -> Array:
@@ -119,10 +118,18 @@ def rows_at(x: Array, places: Array) -> Array:
 
 def tile_sums(grid: Grid, x: Array, tiles: Sequence[Taps]) -> Array:
     """The weighted sum of each bin's tile, given the `placed` taps of each axis."""
-    cells, weights = zip(*tiles, strict=True)
-    pairs = zip(each_tap(grid, cells, jnp.add), each_tap(grid, weights, jnp.multiply), strict=True)
-    terms = [weighted(rows_at(x, places), weight[..., None]) for places, weight in pairs]
-    return functools.reduce(jnp.add, terms)
+
+    def from_axis(axis: int, places: Array | int) -> Array:
+        if axis == grid.rank:
+            return rows_at(x, jnp.asarray(places))
+        cells, weights = (
+            [grid.along(a, axis) for a in jnp.unstack(b, axis=-1)] for b in tiles[axis]
+        )
+        pairs = zip(cells, weights, strict=True)
+        terms = [weighted(from_axis(axis + 1, places + at), w[..., None]) for at, w in pairs]
+        return functools.reduce(jnp.add, terms)
+
+    return from_axis(0, 0)
 
 
 def add_to_tiles(x: Array, g: Array, tiles: Sequence[Taps]) -> Array:
