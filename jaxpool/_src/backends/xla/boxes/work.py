@@ -88,7 +88,7 @@ def in_turns(
 
     total = jnp.sum(items > 0, -1, np.int32)
     start = jnp.zeros_like(spans, shape=(*batch, 2)), state
-    return lax.while_loop(lambda both: (both[0][..., 0] < total).any(), one_turn, start)[1]  # type: ignore[arg-type,return-value]
+    return lax.while_loop(lambda both: (both[0][..., 0] < total).any(), one_turn, start)[1]  # type: ignore[arg-type]
 
 
 def _span(counts: Array) -> tuple[Array, Array, Array]:
