@@ -61,10 +61,7 @@ ROWS = {
 }
 
 # These cases MISS their budgets, and are held to their launches, traffic and temporaries instead.
-MISSES = {
-    ("roi_align", "T4", "float32", False, "channels_last"): (6, 2, 3),
-    ("roi_align", "H100", "float32", True, "channels_first"): (14, 10.41, 3.2),
-}
+MISSES = {}
 
 
 def cases():

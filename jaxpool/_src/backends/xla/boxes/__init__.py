@@ -7,14 +7,15 @@ number of samples. `adaptive` serves bins of any length, in one loop over the li
 import functools
 from collections.abc import Callable
 
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.plain.boxes import at_winners, channels_last
 from jaxpool._src.backends.plain.indexing import Indexing
 from jaxpool._src.backends.protocol import Rule, Rules, Target
 from jaxpool._src.backends.xla.boxes import adaptive, fixed
-from jaxpool._src.backends.xla.boxes.tiles import joined, separated
+from jaxpool._src.backends.xla.boxes.tiles import fuses_taps, joined, separated
 from jaxpool._src.backends.xla.indexing import FlatIndexing
 from jaxpool._src.operations.base import Arrays
 
@@ -36,8 +37,15 @@ def rules(target: Target) -> Rules:
 def sums(target: Target, operation: ops.Sampled, *operands: Array) -> Array:
     *levels, table, images = operands
     form = fixed if operation.sampling_ratio else adaptive
-    y: Array = form.sums(target, operation, joined(operation.grid, levels), table, images)
-    return y
+
+    def stored(x: Array) -> Array:
+        """Keeps the channels last in memory. A GPU would otherwise transpose each gathered cell."""
+        if operation.grid.channels_last or target.partitioned or not fuses_taps(target):
+            return x
+        return jnp.reshape(lax.optimization_barrier(x.ravel()), x.shape)
+
+    x = stored(joined(operation.grid, levels))
+    return stored(form.sums(target, operation, x, table, images).astype(x.dtype))
 
 
 def _spread(target: Target, operation: ops.Sampled, *operands: Array) -> Arrays:

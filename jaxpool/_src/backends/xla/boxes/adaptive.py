@@ -28,7 +28,7 @@ def sums(target: Target, operation: ops.Sampled, x: Array, table: Array, images:
     bins = math.prod(grid.outs)
 
     def visit(turn: Turn, y: Array, x: Array, table: Array, images: Array) -> Array:
-        parts = tiles.tile_sums(grid, x, _sample_tiles(operation, turn, table, images))
+        parts = tiles.tile_sums(target, grid, x, _sample_tiles(operation, turn, table, images))
         # A box may last for many turns. Its items go to a spare box after the last, and from there
         # to its own bins by Kahan's summation. The spare box keeps what that has rounded away.
         ends = jnp.stack([turn.boxes[0], int32(boxes)])

@@ -34,7 +34,7 @@ def sums(target: Target, operation: ops.Sampled, x: Array, table: Array, images:
 
         def total(axes: Sequence[Taps], chosen: list[Taps]) -> Array:
             if not axes:
-                return tiles.tile_sums(grid, x, chosen)
+                return tiles.tile_sums(target, grid, x, chosen)
             if axes[0].cells.shape[0] == 1:
                 return total(axes[1:], [*chosen, Taps(axes[0].cells[0], axes[0].weights[0])])
 

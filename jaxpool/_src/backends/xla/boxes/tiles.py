@@ -14,7 +14,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.plain.boxes import weighted
 from jaxpool._src.backends.protocol import Target
 from jaxpool._src.geometry.boxes import Grid, neighbours, on_level
 from jaxpool._src.geometry.symbolic import is_static
@@ -116,8 +115,14 @@ def rows_at(x: Array, places: Array) -> Array:
     return x.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def tile_sums(grid: Grid, x: Array, tiles: Sequence[Taps]) -> Array:
+def tile_sums(target: Target, grid: Grid, x: Array, tiles: Sequence[Taps]) -> Array:
     """The weighted sum of each bin's tile, given the `placed` taps of each axis."""
+
+    def weighted(values: Array, weights: Array) -> Array:
+        values = values.astype(weights.dtype)
+        # On a GPU, a comparison of the weights alone would be a launch of its own.
+        tested = jnp.where(jnp.isfinite(values), 1, weights) if fuses_taps(target) else weights
+        return jnp.where(tested != 0, values, 0) * weights
 
     def from_axis(axis: int, places: Array | int) -> Array:
         if axis == grid.rank:
