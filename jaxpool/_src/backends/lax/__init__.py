@@ -10,6 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import cast
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -76,10 +78,15 @@ def _box_sum(operation: ops.BoxSum | ops.PyramidSum, *operands: Array) -> Array 
     wide = [x.astype(accumulator(x.dtype)) for x in levels]
     if operation.sampling_ratio:
         return boxes.sums(ANYWHERE, operation, *wide, table, images)
-    if isinstance(operation, ops.BoxSum):
-        return plain_boxes.pool_boxes(operation, wide[0], table, images)
-    by_level = cast(Apply, lambda part, *arrays: plain_boxes.pool_boxes(part, *arrays)[0])
-    return operation.expand(by_level, *wide, table, images)
+
+    def looped(*levels: Array) -> Array:
+        one = cast(Apply, lambda part, *arrays: plain_boxes.pool_boxes(part, *arrays)[0])
+        if isinstance(operation, ops.BoxSum):
+            return one(operation, *levels, table, images)
+        return operation.expand(one, *levels, table, images)
+
+    # A linear function is its own derivative, and jax 0.7 transposes a loop only in that form.
+    return jax.jvp(looped, [jnp.zeros_like(x) for x in wide], wide)[1]
 
 
 RULES: Rules = {
