@@ -60,9 +60,6 @@ ROWS = {
     "roi_max_pool": over_boxes(jp.roi_max_pool, (60, 120), (16, 24), 2),
 }
 
-# These cases MISS their budgets, and are held to their launches, traffic and temporaries instead.
-MISSES = {}
-
 
 def cases():
     """Channels last has both dtypes and directions, and channels first has training.
@@ -85,10 +82,8 @@ def test_typical_layers(name, gpu, dtype, training, layout):
     if layout == "channels_first":
         # A transpose at each end reads and writes every argument and result once more.
         launches, traffic = launches + 2 * (1 + training), traffic + 2
-    case = name, gpu, dtype, training, layout
-    launches, traffic, temporaries = MISSES.get(case, (launches, traffic, 3))
     counts = row.counts(gpu, dtype, training, layout)
-    assert_within(counts, launches, traffic, row.loops * (1 + training), temporaries)
+    assert_within(counts, launches, traffic, row.loops * (1 + training), 3)
 
 
 def over_segments(pool):

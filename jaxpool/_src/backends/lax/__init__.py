@@ -76,17 +76,17 @@ def _expanded(operation: Composite, *operands: Array) -> Array:
 def _box_sum(operation: ops.BoxSum | ops.PyramidSum, *operands: Array) -> Array | Arrays:
     *levels, table, images = operands
     wide = [x.astype(accumulator(x.dtype)) for x in levels]
-    if operation.sampling_ratio:
-        return boxes.sums(ANYWHERE, operation, *wide, table, images)
 
-    def looped(*levels: Array) -> Array:
+    def pool(*levels: Array) -> Array:
+        if operation.sampling_ratio:
+            return boxes.sums(ANYWHERE, operation, *levels, table, images)
         one = cast(Apply, lambda part, *arrays: plain_boxes.pool_boxes(part, *arrays)[0])
         if isinstance(operation, ops.BoxSum):
             return one(operation, *levels, table, images)
         return operation.expand(one, *levels, table, images)
 
     # A linear function is its own derivative, and jax 0.7 transposes a loop only in that form.
-    return jax.jvp(looped, [jnp.zeros_like(x) for x in wide], wide)[1]
+    return jax.jvp(pool, [jnp.zeros_like(x) for x in wide], wide)[1]
 
 
 RULES: Rules = {
