@@ -6,6 +6,9 @@ import pytest
 
 import jaxpool
 
+# These import jax2onnx, which only the tests against peers have.
+collect_ignore = ["jaxpool/_src/converters", "jaxpool/compat/jax2onnx.py"]
+
 # Sharding needs several devices. Everything else still runs on the default one.
 jax.config.update("jax_num_cpu_devices", 8)
 

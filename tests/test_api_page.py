@@ -12,7 +12,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 def test_every_public_name_is_listed_or_follows_the_rule_for_fixed_ranks():
     listed = re.findall(r"^::: jaxpool\.(\w+)$", PAGE.read_text("utf-8"), re.MULTILINE)
     fixed = [
-        name.replace("pool", f"pool{rank}d")
+        re.sub("pool|softmax", rf"\g<0>{rank}d", name)
         for name in listed
         if "layout" in inspect.signature(getattr(jaxpool, name)).parameters
         if "roi_" not in name
