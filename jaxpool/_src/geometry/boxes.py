@@ -85,7 +85,7 @@ def pyramid_levels(boxes: Array, sides: Sequence[float]) -> Array:
     with np.errstate(over="ignore"):
         least = (np.array(sides, np.float64) ** len(lengths)).astype(boxes.dtype)
     reached = [(volume >= bound) & (volume > 0) for bound in least]
-    return sum(reached, jnp.zeros_like(volume, np.int32))
+    return sum((one.astype(np.int32) for one in reached), jnp.zeros_like(volume, np.int32))
 
 
 class Slope(enum.IntEnum):
@@ -117,7 +117,7 @@ def sample_table(
         start, length, number, rate = (column[..., axis, None] for column in columns)
         origin, first, count = start + _multiples(length, out, 0), jnp.zeros_like(number), number
         if not sampling_ratio:
-            size = on_level(grids, images, [level.sizes[axis] for level in grids])[..., None]
+            size = on_level(grids, images[..., None], [level.sizes[axis] for level in grids])
             origin, first, count = _in_reach(origin, length, number, rate, size)
         row = origin, length, jnp.maximum(number, 1), first, count
         parts.append(jnp.stack(jnp.broadcast_arrays(*row), -1))
@@ -152,6 +152,7 @@ def neighbours(
     """
     origin, length, number, first, count = jnp.unstack(rows, axis=-1)
     step, end = step.astype(rows.dtype), size.astype(rows.dtype)
+    step = lax.expand_dims(step, range(first.ndim - step.ndim))
     offset = first + step + 0.5
     if sampling_ratio.bit_count() == 1:
         position = origin + bounded(offset * length * (1 / sampling_ratio), 2.0**62)

@@ -41,8 +41,9 @@ def _reduce_sliding(x: Array, axes: dict[int, Sliding], monoid: Monoid) -> Array
 
 def _long_sum(x: Array, dim: int, axis: Sliding, monoid: Monoid) -> Array:
     """Adds up a long window as a sum of short ones, so that rounding errors do not pile up."""
-    # The errors of all levels add up, so each level is shorter than a window that needs only one.
-    lengths = range(_SUMMED_AT_ONCE // 2, _SUMMED_AT_ONCE // 8, -1)
+    # The errors of all levels add up, so a window that needs a third one starts with a shorter one.
+    longest = _SUMMED_AT_ONCE // (2 if axis.kernel > _SUMMED_AT_ONCE**2 else 1)
+    lengths = range(longest, longest // 4, -1)
     length = next((n for n in lengths if axis.kernel % n == 0), lengths[0])
     count, rest = divmod(axis.kernel, length)
     short, long = axis.factored(length, length, count)

@@ -34,7 +34,7 @@ def sums(target: Target, operation: ops.Sampled, x: Array, table: Array, images:
         ends = jnp.stack([turn.boxes[0], int32(boxes)])
         places = turn.places(grid, jnp.where(turn.boxes == ends[0], ends[1], turn.boxes))
         y = y.at[places].add(parts, mode="promise_in_bounds", wrap_negative_indices=False)
-        both = ends[:, None] * bins + lax.iota(np.int32, bins)
+        both = ends[:, None] * bins + lax.iota(np.int32, bins)[None]
         before, added = rows_at(y, both)
         total = before + added
         lost = jnp.where(turn.goes_on & jnp.isfinite(total), added - (total - before), 0)
@@ -75,7 +75,9 @@ def maxima(
             start, end = jnp.split(turn.rows(grid, table, axis), 2, -1)
             filled &= grid.along((start < end)[..., 0], axis)
             # Past the end of its bin, a tile meets the last cell again, which changes nothing.
-            cells = start + turn.tiles[axis][..., None] * side + lax.iota(np.int32, side)
+            cells = (
+                start + turn.tiles[axis][..., None] * side + lax.iota(np.int32, side)[None, None]
+            )
             cells = jnp.clip(cells, 0, jnp.maximum(end - 1, 0))
             axes.append(tiles.offsets(operation, rows_at(images, turn.boxes), axis, cells))
         taps = [
@@ -136,15 +138,16 @@ def _sample_tiles(operation: ops.Sampled, turn: Turn, table: Array, images: Arra
     """Adaptive samples are at most one cell apart, so a tile holds one fewer than it has cells."""
     grid, axes = operation.grid, []
     side, images = _side(grid), jnp.where(turn.real, rows_at(images, turn.boxes), -1)
-    within = lax.iota(np.int32, side)
+    within = lax.iota(np.int32, side)[None, None]
     for axis in range(grid.rank):
-        steps = turn.tiles[axis][..., None] * (side - 1) + within[:-1]
+        steps = turn.tiles[axis][..., None] * (side - 1) + within[..., :-1]
         cells, weights = tiles.samples(operation, turn.rows(grid, table, axis), images, axis, steps)
         # Rounding can move a sample just out of the tile. It then stays at the tile's end, where a
         # slope still needs two cells.
         sloped = operation.slopes[axis] is not Slope.NONE
         slots = jnp.minimum(
-            cells - cells[..., :1], np.tile([side - 1 - sloped, side - 1], side - 1)
+            cells - cells[..., :1],
+            np.tile(np.int32([side - 1 - sloped, side - 1]), (1, 1, side - 1)),
         )
         pairs = zip(jnp.unstack(slots, axis=-1), jnp.unstack(weights, axis=-1), strict=True)
         shares = [jnp.where(slot[..., None] == within, w[..., None], 0) for slot, w in pairs]

@@ -129,7 +129,7 @@ def _merged(taps: Taps, sizes: Sequence[int]) -> Taps:
     count = min(given, max(sizes) // 4 * 4 + 4) if is_static(*sizes) else given
     first = taps.cells.min(-1, keepdims=True)
     close = taps.cells.max(-1, keepdims=True) - first < count
-    slots = jnp.where(close, taps.cells - first, lax.iota(np.int32, given))
+    slots = jnp.where(close, taps.cells - first, lax.iota(np.int32, given)[None, None])
     weights = per_example(functools.partial(added_up, count), 2)(slots, taps.weights)
-    cells = jnp.where(close, first + lax.iota(np.int32, count), taps.cells[..., :count])
+    cells = jnp.where(close, first + lax.iota(np.int32, count)[None, None], taps.cells[..., :count])
     return Taps(cells, weights)

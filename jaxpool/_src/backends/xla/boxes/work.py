@@ -114,11 +114,13 @@ def _next_turn(
     waiting = (place + slots < boxes) & (ahead < boxes)
     ahead = jnp.minimum(ahead, boxes - 1)
     items = functools.reduce(jnp.multiply, jnp.unstack(rows_at(spans, ahead)[:, 2::3], axis=1))
-    left = jnp.where(waiting, jnp.minimum(items - (slots == 0) * done, int32(length + 1)), 0)
+    left = jnp.where(
+        waiting, jnp.minimum(items - jnp.where(slots == 0, done, 0), int32(length + 1)), 0
+    )
     ends = jnp.cumsum(left, dtype=np.int32)
     passed = jnp.cumsum(jnp.zeros_like(slots).at[ends].add(1, mode="drop"), dtype=np.int32)
     owner = jnp.minimum(passed, int32(length))
-    item = slots - rows_at(ends - left, owner) + (owner == 0) * done
+    item = slots - rows_at(ends - left, owner) + jnp.where(owner == 0, done, 0)
     cursor = jnp.stack([jnp.minimum(place + passed[-1], boxes), item[-1]])
 
     chosen, item = rows_at(ahead, owner[:-1]), item[:-1, None]
@@ -126,7 +128,10 @@ def _next_turn(
     for axis, out in enumerate(outs):
         first, width, count = numbers[3 * axis : 3 * axis + 3]
         count = jnp.maximum(count, 1)
-        steps, item = lax.rem(item, count) * out + lax.iota(np.int32, out), lax.div(item, count)
+        steps, item = (
+            lax.rem(item, count) * out + lax.iota(np.int32, out)[None],
+            lax.div(item, count),
+        )
         bins.append(first + lax.rem(steps, width))
         tiles.append(lax.div(steps, width))
     return Turn(chosen, bins, tiles, slots[:-1] < ends[-1], passed[-1] == 0), cursor
