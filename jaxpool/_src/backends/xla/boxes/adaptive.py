@@ -147,7 +147,7 @@ def _sample_tiles(operation: ops.Sampled, turn: Turn, table: Array, images: Arra
         sloped = operation.slopes[axis] is not Slope.NONE
         slots = jnp.minimum(
             cells - cells[..., :1],
-            np.tile(np.int32([side - 1 - sloped, side - 1]), (1, 1, side - 1)),
+            np.tile(np.array([side - 1 - sloped, side - 1], np.int32), (1, 1, side - 1)),
         )
         pairs = zip(jnp.unstack(slots, axis=-1), jnp.unstack(weights, axis=-1), strict=True)
         shares = [jnp.where(slot[..., None] == within, w[..., None], 0) for slot, w in pairs]
