@@ -16,12 +16,8 @@ class Buffer {
   template <class T>
   T* hold(Index count) {
     const std::size_t bytes = std::size_t(std::max<Index>(count, 1)) * sizeof(T);
-    if (bytes > bytes_) {
-      *this = {};
-      data_.reset(::operator new(bytes, kAlignment));
-      bytes_ = bytes;
-    }
-    return static_cast<T*>(data_.get());
+    if (bytes > bytes_) allocate(bytes);
+    return static_cast<T*>(data_);
   }
 
   // Frees the memory if it is too much to keep for later calls.
@@ -31,12 +27,10 @@ class Buffer {
   }
 
  private:
-  static constexpr std::align_val_t kAlignment{kWidestVectorBytes};
-  struct Free {
-    void operator()(void* data) const { ::operator delete(data, kAlignment); }
-  };
+  void allocate(std::size_t bytes);
 
-  std::unique_ptr<void, Free> data_;
+  std::unique_ptr<char[]> block_;
+  void* data_ = nullptr;
   std::size_t bytes_ = 0;
 };
 

@@ -20,7 +20,7 @@ check() {
   case $build in
     sanitizers)
       trials=${2:-300}
-      compile=(clang++ -g1 -fsanitize=address,undefined,float-cast-overflow
+      compile=(clang++ -g1 -DJAXPOOL_SANITIZED -fsanitize=address,undefined,float-cast-overflow
         -fno-sanitize-recover=all)
       ;;
     arm) trials=${2:-20} compile=(aarch64-linux-gnu-g++ -static) emulate=(qemu-aarch64) ;;
