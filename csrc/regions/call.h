@@ -18,6 +18,7 @@ namespace jaxpool::regions {
 //
 //   kSegmentSum   (x, ids) -> y                         x        (B, cells, C)
 //   kSegmentMax   (x, ids) -> y, [winners]              ids      (B, cells)
+//   kSegmentMin   (x, ids) -> y, [winners]
 //   kSegmentMoments  (x, ids) -> y, rest, variance      y        (B, segments, C)
 //
 // With channels first, which is only for boxes, C comes before `sizes` and `outs`. The winners have
@@ -34,6 +35,7 @@ enum class Operation {
   kPut,
   kSegmentSum,
   kSegmentMax,
+  kSegmentMin,
   kSegmentMoments
 };
 
@@ -48,8 +50,11 @@ struct Call {
   std::vector<Array> results;
 
   bool on_segments() const {
-    return operation == Operation::kSegmentSum || operation == Operation::kSegmentMax ||
-           operation == Operation::kSegmentMoments;
+    return operation == Operation::kSegmentSum || operation == Operation::kSegmentMoments ||
+           compares_segments();
+  }
+  bool compares_segments() const {
+    return operation == Operation::kSegmentMax || operation == Operation::kSegmentMin;
   }
   bool backward() const {
     return operation == Operation::kBoxSpread || operation == Operation::kPut;

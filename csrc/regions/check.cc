@@ -72,6 +72,7 @@ Signature signature_of(Operation operation) {
     case Operation::kSegmentMoments:
       return {2, false};
     case Operation::kSegmentMax:
+    case Operation::kSegmentMin:
       return {2, true};
   }
   refuse("unknown operation");

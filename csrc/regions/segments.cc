@@ -20,14 +20,16 @@ class Task {
     std::copy(sums.begin(), sums.end(), result<float>(0));
   }
 
-  void maxima() {
+  void extremes() {
     float* y = result<float>(0);
     std::int32_t* winners = call_.results.size() > 1 ? result<std::int32_t>(1) : nullptr;
     std::fill_n(y, size(), -std::numeric_limits<float>::infinity());
     if (winners) std::fill_n(winners, size(), -1);
     std::vector<std::int32_t> firsts(count(), INT32_MAX);
-    pass({channels_, y, winners, nullptr, nullptr},
+    const bool negates = call_.operation == Operation::kSegmentMin;
+    pass({channels_, y, winners, nullptr, nullptr, negates},
          [&](Index row, std::int32_t cell) { firsts[row] = std::min(firsts[row], cell); });
+    if (negates) std::transform(y, y + size(), y, std::negate<>());
     for (Index row = 0, at = 0; row < count(); ++row, at += channels_) {
       if (firsts[row] == INT32_MAX) {
         std::fill_n(y + at, channels_, 0.f);
@@ -112,7 +114,7 @@ void run_segments(const Call& call, const Threads& threads) {
     const Index begin = i % ranges * length;
     Task task(call, i / ranges, {begin, std::min(begin + length, segments)});
     if (call.operation == Operation::kSegmentSum) return task.sums();
-    if (call.operation == Operation::kSegmentMax) return task.maxima();
+    if (call.compares_segments()) return task.extremes();
     if (call.operation == Operation::kSegmentMoments) return task.moments();
     no_such_kernel();
   });

@@ -12,6 +12,7 @@ struct Running {
   std::int32_t* winners;  // A winner stays as it is for -inf.
   double* sums;
   double* squares;
+  bool negates = false;  // A minimum is taken as the maximum of the negated cells.
 };
 
 // Some cells of one example, in ascending order, and the row of `Running` that each belongs to.

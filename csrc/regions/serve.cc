@@ -10,6 +10,7 @@ constexpr Named<Operation> kOperations[] = {{"box_sum", Operation::kBoxSum},
                                             {"put", Operation::kPut},
                                             {"segment_sum", Operation::kSegmentSum},
                                             {"segment_max", Operation::kSegmentMax},
+                                            {"segment_min", Operation::kSegmentMin},
                                             {"segment_moments", Operation::kSegmentMoments}};
 
 }  // namespace

@@ -29,7 +29,7 @@ Index count_of(const Shape& shape) {
 class Trial {
  public:
   explicit Trial(unsigned seed) : random_(seed) {
-    call_.operation = Operation(seed % 7);
+    call_.operation = Operation(seed % 8);
     const bool moments = call_.operation == Operation::kSegmentMoments;
     const Type half = between(0, 1) ? Type::kBfloat16 : Type::kFloat16;
     const Type type = call_.backward() || moments || between(0, 1) ? Type::kFloat32 : half;
@@ -54,8 +54,7 @@ class Trial {
         shape->insert(call_.channels_last ? shape->end() : shape->begin() + 2, channels);
       }
     }
-    const bool maximum =
-        call_.operation == Operation::kBoxMax || call_.operation == Operation::kSegmentMax;
+    const bool maximum = call_.operation == Operation::kBoxMax || call_.compares_segments();
     call_.operands = {values(type, call_.backward() ? y : x)};
     call_.results = {allocate(Type::kFloat32, call_.backward() ? x : y)};
     if (maximum && between(0, 1)) call_.results.push_back(allocate(Type::kInt32, y));

@@ -179,6 +179,12 @@ def test_the_minimum_of_integers_at_their_ends(dtype):
     np.testing.assert_array_equal(jaxpool.segment_min_pool1d(x, ids, 40), expected, strict=True)
 
 
+def test_a_minimum_keeps_the_sign_of_zero(implementation):
+    x = np.float32([1, -0.0, 0.0, 1])
+    y = jaxpool.segment_min_pool(x, [0, 0, 1, 1], 3, axis=0, implementation=implementation)
+    assert np.signbit(y).tolist() == [True, False, False]
+
+
 def test_gradients_by_weights_with_a_nan_left_out_and_a_total_of_zero():
     x, ids = np.float32([2, 6, np.nan, 5]), np.array([0, 0, -1, 1])
 

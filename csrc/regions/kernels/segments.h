@@ -32,6 +32,7 @@ JAXPOOL_INLINE void join(const T* from, const T* end, std::int32_t cell, const R
     }
     write(running.sums + at, read<Doubles>(running.sums + at) + term);
   } else {
+    value = running.negates ? -value : value;
     // The last NaN wins, or else the first of the largest values.
     Narrow best;
     std::memcpy(&best, running.y + at, sizeof(best));
@@ -82,7 +83,7 @@ void add_members(const Array& array, const Members& members, const Running& give
 template <class T>
 AddMembers members_reading(const Call& call) {
   if (call.operation == Operation::kSegmentSum) return add_members<Join::kSum, T>;
-  if (call.operation != Operation::kSegmentMax) no_such_kernel();
+  if (!call.compares_segments()) no_such_kernel();
   return call.results.size() > 1 ? add_members<Join::kMaxAndWinner, T> : add_members<Join::kMax, T>;
 }
 

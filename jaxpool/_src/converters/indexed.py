@@ -15,15 +15,14 @@ from jaxpool._src.converters.nodes import combine_along, take, take_along
 from jaxpool._src.converters.windows import from_images, to_images
 from jaxpool._src.geometry.cells import along, divided, masked
 from jaxpool._src.geometry.sources import source_cells
-from jaxpool._src.geometry.symbolic import int32
+from jaxpool._src.geometry.symbolic import in_range, int32, past_end
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator, is_float
-from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays
 
 
 def _read(x: Array, indices: Array, dim: int) -> Array:
-    inside = (indices >= 0) & (indices < int32(x.shape[dim]))
+    inside = in_range(indices, x.shape[dim])
     shape = list(x.shape)
     shape[dim] = indices.shape[dim]
     return masked(
@@ -35,7 +34,7 @@ def _write(
     values: Array, indices: Array, dim: int, size: int, reduction: str, start: np.ndarray | float
 ) -> Array:
     """Combines the values that have the same index, in `size` cells that first hold `start`."""
-    indices = jnp.where((indices >= 0) & (indices < int32(size)), indices, int32(size))
+    indices = past_end(indices, size)
     shape = list(values.shape)
     shape[dim] = size + 1
     cells = jnp.full(shape, start, values.dtype)
@@ -93,7 +92,7 @@ def segment_spread(operation: ops.SegmentSpread, g: Array, ids: Array) -> Array:
 def segment_max(operation: ops.SegmentMax, x: Array, ids: Array, *, exact: bool) -> Arrays:
     """If `exact`, it also looks for NaN, which ONNX Runtime's scatter may lose."""
     dim, count, ids = ids.ndim - 1, operation.count, _with_channels(ids, x)
-    best = _write(x, ids, dim, count, "max", Order.MAX.loser(x.dtype))
+    best = _write(x, ids, dim, count, operation.order.name.lower(), operation.order.loser(x.dtype))
     present = _write(jnp.ones_like(ids), ids, dim, count, "max", 0) > 0
     cells, winners = (
         lax.broadcasted_iota(np.int32, x.shape, dim),

@@ -27,3 +27,12 @@ def surely_at_least(size: int, bound: int) -> bool:
 def int32(size: int | Array) -> Array:
     """A number or a symbolic size, as an int32 scalar."""
     return jnp.asarray(size).astype(np.int32)
+
+
+def in_range(indices: Array, size: int | Array) -> Array:
+    return (indices >= 0) & (indices < int32(size))
+
+
+def past_end(indices: Array, size: int) -> Array:
+    """Moves each index that is out of range to `size`, since a negative one would wrap around."""
+    return jnp.where(in_range(indices, size), indices, int32(size))

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct
 
 from jaxpool._src.geometry.boxes import Grid, Slope
-from jaxpool._src.geometry.symbolic import int32
+from jaxpool._src.geometry.symbolic import in_range, int32
 from jaxpool._src.geometry.window import Shape
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.operations.base import (
@@ -166,7 +166,7 @@ class OverPyramid(Sampled, Composite):
         for level, grid in enumerate(self.grids):
             own = images - level * count
             operation = kind(grid, self.sampling_ratio, self.slopes)
-            levels.append((operation, jnp.where((own >= 0) & (own < count), own, -1)))
+            levels.append((operation, jnp.where(in_range(own, count), own, -1)))
         return levels
 
 

@@ -16,6 +16,7 @@ from jax import Array, ShapeDtypeStruct
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import (
     Apply,
     Arrays,
@@ -72,7 +73,7 @@ class SegmentSpread(OverSegments, Linear):
 
 @dataclass(frozen=True)
 class SegmentMax(OverSegments, Operation[Any]):
-    """The maximum of each segment, or 0 if it has no cell.
+    """The maximum of each segment, or its minimum if `order` says so, or 0 if it has no cell.
 
     If `with_winners`, a second result holds the position of the first cell with that value, or else
     of the last NaN, or -1.
@@ -80,6 +81,7 @@ class SegmentMax(OverSegments, Operation[Any]):
 
     name = "segment_max"
     with_winners: bool
+    order: Order = Order.MAX
 
     def result_types(self, x: ShapeDtypeStruct, /, *ids: ShapeDtypeStruct) -> Types:
         dtypes = (self.dtype, np.int32)[: 1 + self.with_winners]

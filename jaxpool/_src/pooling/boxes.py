@@ -21,7 +21,7 @@ from jaxpool._src.geometry.boxes import (
     range_table,
     sample_table,
 )
-from jaxpool._src.geometry.symbolic import int32
+from jaxpool._src.geometry.symbolic import in_range, int32
 from jaxpool._src.lowering.dispatch import Request
 from jaxpool._src.numerics.dtypes import accumulator, is_float, mean_dtype
 from jaxpool._src.primitive import apply
@@ -64,12 +64,12 @@ def _roi_pool(
     real = accumulator(features[0].dtype)
     boxes = boxes.astype(real)
     images = jnp.zeros(boxes.shape[:-1], np.int32) if images is None else images
-    used = (images >= 0) & (images < int32(grid.images))
+    used = in_range(images, grid.images)
     if scale is None:
         levels = (
             pyramid_levels(lax.stop_gradient(boxes), options.sides) if levels is None else levels
         )
-        used &= (levels >= 0) & (levels < len(grids))
+        used &= in_range(levels, len(grids))
         images += levels * int32(grid.images)
         scale = jnp.zeros_like(levels, real)[..., None]
         for level, factor in enumerate(options.scales):

@@ -11,9 +11,10 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxpool._src import operations as ops
 from jaxpool._src.geometry.cells import masked
-from jaxpool._src.geometry.symbolic import int32
+from jaxpool._src.geometry.symbolic import in_range
 from jaxpool._src.lowering.dispatch import Request
-from jaxpool._src.numerics.dtypes import accumulator, is_float, mean_dtype
+from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
+from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays
 from jaxpool._src.pooling.moments import Moments
 from jaxpool._src.pooling.totals import weighted_mean
@@ -37,8 +38,9 @@ class Segments:
             return lax.complex(self.sum(x.real), self.sum(x.imag))
         return apply(self.request, ops.SegmentSum(self.count, x.dtype), x, self.ids)
 
-    def max(self, x: Array, with_winners: bool = False) -> Array:
-        return apply(self.request, ops.SegmentMax(self.count, x.dtype, with_winners), x, self.ids)
+    def max(self, x: Array, with_winners: bool = False, order: Order = Order.MAX) -> Array:
+        operation = ops.SegmentMax(self.count, x.dtype, with_winners, order)
+        return apply(self.request, operation, x, self.ids)
 
     def spread(self, y: Array, fills: bool = True) -> Array:
         """Gives each cell the value of its segment, or 0 if it is left out and `fills`."""
@@ -46,7 +48,7 @@ class Segments:
 
     def kept(self, x: Array) -> Array:
         """`x`, with 0 for the cells that are left out, so that their NaN reaches no gradient."""
-        inside = (self.ids >= 0) & (self.ids < int32(self.count))
+        inside = in_range(self.ids, self.count)
         return masked(x, lax.expand_dims(inside, range(inside.ndim, x.ndim)), 0)
 
     def ones(self, x: Array) -> Array:
@@ -95,10 +97,7 @@ def maximum_with_indices(segments: Segments, x: Array) -> Array:
 
 
 def minimum(segments: Segments, x: Array) -> Array:
-    if is_float(x.dtype):
-        return 0 - segments.max(-x)
-    # Inverting the bits reverses the order of integers, which negation does not at their ends.
-    return masked(~segments.max(~x), segments.max(segments.ones(x).astype(x.dtype)) != 0, 0)
+    return segments.max(x, order=Order.MIN)
 
 
 @jax.custom_jvp

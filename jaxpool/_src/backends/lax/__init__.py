@@ -25,7 +25,7 @@ from jaxpool._src.backends.protocol import ANYWHERE, Backend, Rule, Rules
 from jaxpool._src.backends.xla import boxes
 from jaxpool._src.backends.xla.portable import Portable
 from jaxpool._src.geometry.cells import masked
-from jaxpool._src.geometry.symbolic import int32
+from jaxpool._src.geometry.symbolic import in_range
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.operations.base import Apply, Arrays, Composite
@@ -38,7 +38,7 @@ class _Indexing(Indexing):
         # JAX transposes a gather into a sum, which must be made in at least float32.
         wide = accumulator(x.dtype) if is_float(x.dtype) else x.dtype
         # ONNX Runtime refuses an index that is out of range.
-        inside = (indices >= 0) & (indices < int32(math.prod(plane.sizes)))
+        inside = in_range(indices, math.prod(plane.sizes))
         values = super().gather(plane, x.astype(wide), masked(indices, inside, 0))
         return masked(values, inside, 0).astype(x.dtype)
 

@@ -9,6 +9,7 @@ from jax import Array, ShapeDtypeStruct
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.native import kernels, library
 from jaxpool._src.numerics.dtypes import accumulator
+from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays, Operation, types_of
 
 # What the handler calls each operation. Programs that were compiled ahead of time hold these names.
@@ -37,11 +38,12 @@ def compute(operation: Operation[object], x: Array, other: Array) -> Arrays:
         seen[1] = seen[1][:2]
     # They give float32, and `put` reads nothing else.
     wide = [ShapeDtypeStruct(y.shape, accumulator(y.dtype)) for y in types]
+    is_min = isinstance(operation, ops.SegmentMax) and operation.order is Order.MIN
     results = jax.ffi.ffi_call(library.REGIONS, wide)(
         x.astype(np.float32) if puts else x,
         other,
         shapes=kernels.packed(seen),
-        operation=NAMES[type(operation)],
+        operation="segment_min" if is_min else NAMES[type(operation)],
         channels_last=True,
         slopes=np.array([-1], np.int64),
     )

@@ -16,7 +16,7 @@ from jax import Array, lax
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.plain.indexing import Indexing, per_example
 from jaxpool._src.geometry.boxes import Grid, added_up, most_samples, neighbours
-from jaxpool._src.geometry.symbolic import int32, surely_at_least
+from jaxpool._src.geometry.symbolic import int32, past_end, surely_at_least
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Order
@@ -110,11 +110,6 @@ def _spread_box(operation: ops.BoxSpread, x: Array, g: Array, table: Array, imag
         bins = jnp.moveaxis(g, axis, 0), grid.rows(table, axis)
         g = lax.scan(functools.partial(one_bin, axis), jnp.zeros_like(g, x.dtype, shape), bins)[0]
     return x.at[past_end(image, x.shape[0])].add(g, mode="drop")
-
-
-def past_end(indices: Array, size: int) -> Array:
-    """Moves each index that is out of range to `size`, since a negative one would wrap around."""
-    return jnp.where((indices >= 0) & (indices < int32(size)), indices, int32(size))
 
 
 def _shrinking_first(grid: Grid) -> list[int]:

@@ -113,9 +113,10 @@ def reduce_axes(x: Array, axes: dict[int, Axis], monoid: Monoid) -> Array:
             sliding[dim] = axis
     if whole:
         x = lax.expand_dims(lax.reduce(x, identity, combine, whole), whole)
-    for dim, axis in shrinking_first(separate | sliding):
+    # One `reduce_window` takes all the sliding axes, in the turn of the last of them.
+    for dim, axis in shrinking_first(separate | dict(sorted(sliding.items())[-1:])):
         if dim in sliding:
-            x = _reduce_sliding(x, sliding, monoid) if dim == max(sliding) else x
+            x = _reduce_sliding(x, sliding, monoid)
         elif isinstance(axis, Bins) or is_sparse(axis):
             x = reduce_table(x, dim, cells_of(axis), monoid)
         else:

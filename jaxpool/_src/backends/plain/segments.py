@@ -10,9 +10,8 @@ from jax import Array, lax
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.plain.indexing import per_example
 from jaxpool._src.geometry.cells import along, masked
-from jaxpool._src.geometry.symbolic import int32
+from jaxpool._src.geometry.symbolic import past_end
 from jaxpool._src.numerics.dtypes import accumulator
-from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays, R
 
 
@@ -23,11 +22,6 @@ def each_example(compute: Callable[..., R]) -> Callable[..., R]:
         return per_example(functools.partial(compute, operation), ids.ndim - 1)(x, ids)
 
     return mapped
-
-
-def past_end(ids: Array, count: int) -> Array:
-    """Moves each id that is out of range to `count`, since a negative one would wrap around."""
-    return jnp.where((ids >= 0) & (ids < int32(count)), ids, int32(count))
 
 
 def total(operation: ops.SegmentSum, x: Array, ids: Array) -> Array:
@@ -44,7 +38,7 @@ def maximum(operation: ops.SegmentMax, x: Array, ids: Array) -> Arrays:
             along(ids == number, -x.ndim, x.ndim), lax.broadcasted_iota(np.int32, x.shape, 0), -1
         )
         nothing = np.zeros((), x.dtype), np.int32(-1)
-        y, winners = lax.reduce((x, cells), nothing, Order.MAX.better, (0,))
+        y, winners = lax.reduce((x, cells), nothing, operation.order.better, (0,))
         return [masked(y, winners >= 0, 0), winners][: 1 + operation.with_winners]
 
     return lax.map(segment, lax.iota(np.int32, operation.count))

@@ -12,7 +12,7 @@ from jaxpool._src.geometry.cells import along, masked
 from jaxpool._src.geometry.padding import is_thin, pad_along, padded_axis
 from jaxpool._src.geometry.separable import UNROLLED, tap_slice, with_overhang
 from jaxpool._src.geometry.sources import source_cells
-from jaxpool._src.geometry.symbolic import int32, surely_at_least
+from jaxpool._src.geometry.symbolic import in_range, int32, surely_at_least
 from jaxpool._src.geometry.tables import starts
 from jaxpool._src.geometry.window import Sliding, Window
 
@@ -134,7 +134,7 @@ class Taps:
             if axis.mode in (None, "zeros") and not (
                 axis.low == 0 and surely_at_least(0, axis.beyond)
             ):
-                inside = (position >= 0) & (position < int32(axis.size))
+                inside = in_range(position, axis.size)
                 (real if axis.mode else reached).append(inside)
             if axis.mode and not surely_at_least(axis.high, axis.beyond):
                 reached.append(position < int32(axis.size + axis.high))

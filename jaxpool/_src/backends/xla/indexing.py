@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src.backends.plain.indexing import Indexing
-from jaxpool._src.geometry.symbolic import is_static
+from jaxpool._src.geometry.symbolic import in_range, is_static
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
 
@@ -57,7 +57,7 @@ def _offsets(plane: Plane, indices: Array) -> Array:
     rows = indices.reshape(math.prod(indices.shape[: plane.dims[0]]), -1, channels)
     row, channel = (lax.broadcasted_iota(np.int32, rows.shape, dim) for dim in (0, 2))
     offsets = (row * cells + rows) * channels + channel
-    return jnp.where((rows >= 0) & (rows < cells), offsets, -1).reshape(*indices.shape, 1)
+    return jnp.where(in_range(rows, cells), offsets, -1).reshape(*indices.shape, 1)
 
 
 def _scatter(scatter: Callable[..., Array], plane: Plane, values: Array, indices: Array) -> Array:

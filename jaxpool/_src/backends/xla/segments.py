@@ -7,8 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
-from jaxpool._src.backends.plain.segments import past_end
-from jaxpool._src.geometry.symbolic import int32, surely_at_least
+from jaxpool._src.geometry.symbolic import int32, past_end, surely_at_least
 from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.numerics.monoids import Order
 
@@ -46,13 +45,12 @@ def maximum(operation: ops.SegmentMax, x: Array, ids: Array) -> Sequence[Array]:
     count = operation.count
     ids = past_end(ids, count)
 
-    def largest(values: Array) -> Array:
-        start = jnp.full((count, *values.shape[1:]), Order.MAX.loser(values.dtype))
-        return start.at[ids].max(values, mode="drop")
+    def largest(values: Array, order: Order = Order.MAX) -> Array:
+        rows = jnp.full((count, *values.shape[1:]), order.loser(values.dtype)).at[ids]
+        return (rows.max if order is Order.MAX else rows.min)(values, mode="drop")
 
-    # A minimum of uint8 marks its filled segments in the same way, so XLA does it once for both.
-    ones = jnp.ones((*ids.shape, *[1] * (x.ndim - 1)), np.uint8)
-    best, filled = largest(x), largest(ones) == 1
+    best = largest(x, operation.order)
+    filled = largest(jnp.ones((*ids.shape, *[1] * (x.ndim - 1)), np.uint8)) == 1
     # A rank that is largest for the last NaN, or else for the first cell with the best value.
     cells = lax.broadcasted_iota(np.int32, x.shape, 0)
     ranks = jnp.where(x == best.at[ids].get(mode="clip"), ~cells, Order.MAX.loser(cells.dtype))
