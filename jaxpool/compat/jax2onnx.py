@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
+from jaxpool._src.converters.optimizer import guarded_optimizer
 from jaxpool._src.converters.plugin import converting
 
 __all__ = ["to_onnx"]
@@ -45,5 +46,5 @@ def to_onnx(
     Raises:
         NotImplementedError: If a call of jaxpool cannot be converted. No file is written then.
     """
-    with converting(opset, bool(options.get("enable_double_precision"))):
+    with converting(opset, bool(options.get("enable_double_precision"))), guarded_optimizer():
         return jax2onnx.to_onnx(fn, inputs, input_params, model_name, opset, **options)

@@ -263,3 +263,19 @@ def test_moments_under_an_offset():
         return jaxpool.moments_pool2d(x, 3).variance, jaxpool.global_moments_pool2d(x).variance
 
     compare_with_jax(pools, [sample(SHAPE) + np.float32(1e6)], atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 400, 500, 2), (1, "H", "W", 2)])
+def test_long_sums_do_not_drift(shape):
+    def pools(x):
+        rows = x.reshape(1, -1, 2)
+        return (
+            jaxpool.global_avg_pool2d(x),
+            jaxpool.global_avg_pool1d(rows),
+            jaxpool.adaptive_avg_pool2d(x, 2),
+            jaxpool.avg_pool2d(x, 301, 150, 50, count_include_pad=False) if shape[1] == 400 else (),
+            jaxpool.global_avg_pool2d(x.astype(np.uint8)),
+            jaxpool.segment_avg_pool1d(rows, jnp.zeros_like(rows[..., 0], np.int32), 1),
+        )
+
+    compare_with_jax(pools, [np.full((1, 400, 500, 2), 2.7, "f")], [shape], atol=1e-5)

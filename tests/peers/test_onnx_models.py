@@ -72,6 +72,44 @@ def test_the_drop_in_has_no_more_nodes_than_flax():
     assert {"MaxPool", "AveragePool"} <= set(kinds(model))
 
 
+def conv(x):
+    return nn.Conv(4, (3, 3)).apply(
+        {"params": {"kernel": sample((3, 3, 4, 4)) / 6, "bias": sample((4,))}}, x
+    )
+
+
+# Each takes two arrays of shape (2, 4, 4, 4), in which a wrong layout still fits.
+LAYERS = [
+    lambda x, z: jaxpool.max_pool2d(x, 3, 1, 1),
+    lambda x, z: jaxpool.avg_pool2d(x, 3, 1, 1),
+    lambda x, z: jaxpool.min_pool(x, 3, 1, 1, axis=1),
+    lambda x, z: jaxpool.max_pool1d(x, 3, 1, 1, layout="NCL"),
+    lambda x, z: jaxpool.roi_max_pool(x, np.float32([[[0, 1, 2, 3]]] * 2), 4)[:, 0],
+    lambda x, z: conv(x),
+    lambda x, z: jax.nn.relu(x),
+    lambda x, z: jnp.minimum(x, np.float32([0.1, 0.2, 0.3, 0.4])),
+    lambda x, z: jax.lax.cond(x.sum() > 0, lambda: x + z, lambda: x - z),
+    jnp.maximum,
+    jnp.add,
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_networks_with_branches_and_several_outputs(seed):
+    """jax2onnx's optimiser moves the values between two layers to another layout."""
+
+    def networks(x, z):
+        rng, outputs = np.random.default_rng(seed), []
+        for _ in range(8):
+            values = [z, x + len(outputs)]
+            for layer in rng.choice(LAYERS, 6):
+                values.append(layer(values[-1], values[rng.integers(len(values))]))
+            outputs += [values[rng.integers(2, 7)], values[-1]]
+        return outputs
+
+    compare_with_jax(networks, [sample((2, 4, 4, 4), seed=i) for i in (0, 1)], atol=1e-4)
+
+
 def test_the_drop_ins_for_pytorch():
     def pools(x, samples):
         values, indices = as_torch.max_pool2d(x, 2, return_indices=True)
@@ -157,6 +195,11 @@ def test_a_two_stage_detector_head(opset, nodes):
             {},
             "fractional_max_pool2d: .* Pass samples",
         ),
+        (
+            lambda x: jaxpool.fractional_max_pool2d(x, 2, 3, key=np.uint32([0, 1])),
+            {},
+            "fractional_max_pool2d: .* Pass samples",
+        ),
         (jax.grad(lambda x: jaxpool.max_pool2d(x, 2).sum()), {}, "max_pool2d: .* forward pass"),
         (
             lambda x: jaxpool.median_pool2d(jnp.tile(x, (1, 99, 99, 1)), 31, 1),
@@ -183,6 +226,9 @@ def test_a_refusal_for_symbolic_sizes():
 
     with pytest.raises(NotImplementedError, match=r"max_unpool2d: .* fixed sizes"):
         to_onnx(pool, [(1, "H", "W", 3)])
+    integers = jax.ShapeDtypeStruct((1, "H", "W", 3), np.uint8)
+    with pytest.raises(NotImplementedError, match=r"quantized_adaptive_avg_pool2d: .* fixed sizes"):
+        to_onnx(lambda x: jaxpool.quantized_adaptive_avg_pool2d(x, 1, zero_point=3), [integers])
 
 
 def test_a_jitted_function_runs_before_and_after_its_conversion(tmp_path):

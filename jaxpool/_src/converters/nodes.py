@@ -10,6 +10,9 @@ from jaxpool._src.geometry.window import Shape
 from jaxpool._src.jax_internals import define_primitive
 from jaxpool._src.operations.base import Arrays
 
+# ONNX Runtime adds one term after another, so in float32 a longer sum would drift.
+LONGEST_SUM = 4096
+
 
 def only_translated(*_: object, **__: object) -> NoReturn:
     """Stands for the rules that a primitive does not need."""

@@ -75,7 +75,7 @@ class Conversion:
 
     def _converted(self, request: Request, traced: Any) -> tuple[Graph, onnx.ModelProto]:
         """The graph of a call, once ONNX Runtime has loaded it."""
-        for x in traced.in_avals:
+        for x in (*traced.in_avals, *(y.aval for step in traced.eqns for y in step.outvars)):
             if jnp.issubdtype(x.dtype, jax.dtypes.prng_key):
                 _refuse(request, "ONNX cannot draw JAX's random numbers", "Pass samples, not a key")
             if x.dtype.kind == "c":

@@ -5,6 +5,7 @@ Elementwise nodes take it as it is, and it is expanded for any other.
 """
 
 import functools
+import math
 import string
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,8 @@ import numpy as np
 
 from jaxpool._src.converters.decompositions import DECOMPOSITIONS, integer_sum, to_integers
 from jaxpool._src.converters.graph import Graph, Value
-from jaxpool._src.geometry.symbolic import is_static
+from jaxpool._src.converters.nodes import LONGEST_SUM
+from jaxpool._src.geometry.symbolic import is_static, surely_at_least
 from jaxpool._src.geometry.window import Shape
 from jaxpool._src.numerics.dtypes import accumulator, is_float
 from jaxpool._src.operations.base import Apply, types_of
@@ -117,6 +119,12 @@ def _wide(graph: Graph, x: Value) -> Value:
     return graph.cast(x, np.int64 if wide.kind == "u" else wide)
 
 
+def _summable(graph: Graph, x: Value, terms: int) -> Value:
+    """`x` in a dtype in which a sum of so many terms stays accurate."""
+    drifts = is_float(x.dtype) and not surely_at_least(LONGEST_SUM, terms)
+    return graph.cast(x, np.float64) if drifts else x
+
+
 def _shaped(graph: Graph, x: Value, shape: Shape) -> Value:
     return graph.note(x._replace(shape=tuple(shape)))
 
@@ -164,6 +172,9 @@ def _node(
     given, made = _INT64.get(kind, ([], []))
     if kind not in ("Gather", "GatherElements", "MaxPool"):
         inputs = [_wide(graph, x) for x in inputs]
+    if ("reduction", "add") in attributes:
+        terms = (inputs[2].shape or ())[dict(attributes)["axis"]]
+        inputs = [_summable(graph, x, terms) for x in inputs]
     inputs = [graph.cast(x, np.int64) if i in given else x for i, x in enumerate(inputs)]
     dtypes = [np.dtype(np.int64) if i in made else inputs[0].dtype for i in range(len(types))]
     outputs = [graph.value(dtype, y.shape) for dtype, y in zip(dtypes, types, strict=True)]
@@ -201,11 +212,14 @@ def _while(
 def _reduce(kind: str, graph: Graph, y: Any, x: Value, *, axes: Sequence[int], **_: Any) -> Value:
     if not axes:
         return x
-    keepdims = int(y.ndim == len(x.shape or ()))
+    shape, x = x.shape or (), _wide(graph, x)
+    keepdims = int(y.ndim == len(shape))
+    if kind in ("ReduceSum", "ReduceMean"):
+        x = _summable(graph, x, math.prod(shape[axis] for axis in axes))
     # Up to opset 17, only ReduceSum takes its axes as an input.
     if graph.opset < 18 and kind != "ReduceSum":
-        return graph.node(kind, _wide(graph, x), axes=axes, keepdims=keepdims)
-    return graph.node(kind, _wide(graph, x), graph.sizes(axes), keepdims=keepdims)
+        return graph.node(kind, x, axes=axes, keepdims=keepdims)
+    return graph.node(kind, x, graph.sizes(axes), keepdims=keepdims)
 
 
 def _reshape(graph: Graph, y: Any, x: Value, *, dimensions: Any = None, **_: Any) -> Value:

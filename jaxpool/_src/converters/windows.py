@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxpool._src import operations as ops
+from jaxpool._src.backends.plain.reductions import shrinking_first
 from jaxpool._src.converters import stacks
-from jaxpool._src.converters.nodes import node
+from jaxpool._src.converters.nodes import LONGEST_SUM, node
 from jaxpool._src.geometry.cells import (
     along,
     counts,
@@ -23,7 +24,7 @@ from jaxpool._src.geometry.reshaping import resize
 from jaxpool._src.geometry.symbolic import int32, is_static
 from jaxpool._src.geometry.tables import is_sparse, starts
 from jaxpool._src.geometry.window import Plane, Sliding, Window, spatial_dims
-from jaxpool._src.numerics.dtypes import accumulator, is_float
+from jaxpool._src.numerics.dtypes import accumulator, is_float, sum_dtype
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays
 
@@ -100,6 +101,12 @@ def _reduce(kind: str, x: Array, window: Window) -> Array:
 def window_sum(operation: ops.WindowSum, x: Array, *, opset: int) -> Array:
     window, divisor = operation.window, operation.divisor
     wide = x.astype(accumulator(x.dtype))
+    if window.rank > 1 and is_static(window.cells) and window.cells > LONGEST_SUM:
+        # One axis after another makes the sums shorter. A number divides them only once.
+        for step, (dim, axis) in enumerate(shrinking_first(window.by_dim)):
+            own = divisor if isinstance(divisor, str) or step == 0 else 1
+            wide = window_sum(ops.WindowSum(Window([axis], (dim,)), own), wide, opset=opset)
+        return wide.astype(sum_dtype(x.dtype))
     if window.whole and is_float(x.dtype):
         y = _reduce("ReduceMean" if isinstance(divisor, str) else "ReduceSum", wide, window)
         return (y if divisor in (1, "real", "padded") else y / divisor).astype(x.dtype)

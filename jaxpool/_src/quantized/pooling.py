@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxpool._src import arguments as args
 from jaxpool._src.arguments import Int, OutputSize, Padding, PerAxis, public, value_error
+from jaxpool._src.arguments.caller import caller_name
 from jaxpool._src.geometry.symbolic import int32, is_static, surely_at_least
 from jaxpool._src.geometry.window import Divisor, Window
 from jaxpool._src.jax_internals import require_when_called
@@ -23,7 +24,7 @@ from jaxpool._src.quantized.arguments import (
 )
 from jaxpool._src.quantized.arithmetic import Arithmetic, Average
 from jaxpool._src.quantized.emulation import TORCH_ADAPTIVE, TORCH_SLIDING, Emulation, as_emulation
-from jaxpool._src.staging import staged
+from jaxpool._src.staging import converter, staged
 
 
 class Averaging(NamedTuple):
@@ -66,6 +67,11 @@ def _require_small_windows(dtype: np.dtype, window: Window) -> None:
     )
     if is_static(cells):
         raise error
+    if converter.value is not None:
+        raise NotImplementedError(
+            f"{caller_name()}: this call cannot be converted to ONNX, because nothing there could "
+            "check that its sums fit int32. Give its spatial axes fixed sizes."
+        )
     require_when_called(int32(cells) < 2**bits, str(error))
 
 
