@@ -64,6 +64,9 @@ CASES = [
     ("min_pool", "zeros", {"mask": MASK}, "int8"),
     ("avg_pool", "reflect", {}, "float16"),
     ("avg_pool", "circular", {"mask": MASK}, "float32"),
+    ("avg_pool", ("zeros", "circular"), {"mask": MASK}, "float32"),
+    ("avg_pool", ("reflect", "zeros"), {"mask": MASK}, "uint8"),
+    ("avg_pool", ("zeros", "symmetric"), {"weights": np.float32(MASK + 0.5)}, "float32"),
     ("sum_pool", "replicate", {}, "uint8"),
     ("min_pool", "reflect", {}, "bool"),
 ]

@@ -126,6 +126,21 @@ def test_softmax_at_the_ends_of_the_range():
     assert_same(pull_back(cotangent)[0], [1, -1, 0, 0, 0, nan, nan, 0, 0, 0])
 
 
+def test_a_cell_that_is_left_out_takes_no_part_in_the_tangent_of_softmax():
+    def softmax(x):
+        return jaxpool.segment_softmax(x, [0, 0, -1], 1, axis=0)
+
+    _, tangent = jax.jvp(softmax, [np.zeros(3, "f")], [np.float32([4, 0, np.nan])])
+    assert_same(tangent, [1, -1, 0])
+
+
+def test_the_gradient_of_a_variance_whose_mean_is_no_float():
+    def variance(x):
+        return jaxpool.segment_moments_pool(x, [0, 0], 1, axis=0).variance[0]
+
+    assert_same(jax.grad(variance)(np.float32([2**23, 2**23 + 1])), [-0.5, 0.5])
+
+
 @pytest.mark.parametrize("implementation", ["xla", "native"], indirect=True)
 def test_moments_under_an_offset_and_at_the_ends_of_the_range(implementation):
     rng = np.random.default_rng(0)
@@ -169,6 +184,20 @@ def test_tiny_weights_and_weights_that_take_no_part():
         np.float32([1e-3, 3e-3, 1, 1]), [0, 0, 1, -1], 1, weights=weights, axis=0
     )
     np.testing.assert_allclose(y, [2e-3], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("x", "weights", "expected"),
+    [
+        ([3] * 7, [1] * 7, 3),
+        ([2**-120] * 999, [1] * 999, 2**-120),
+        ([np.inf, 1], [1e-30, 1e10], np.inf),
+    ],
+)
+def test_a_weighted_average_divides_after_its_sum(x, weights, expected):
+    ids = np.zeros(len(x), int)
+    y = jaxpool.segment_avg_pool(np.float32(x), ids, 1, weights=np.float32(weights), axis=0)
+    assert_same(y, [expected])
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "bool"])

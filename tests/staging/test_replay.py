@@ -11,7 +11,7 @@ from catalogue import CALLS, X, each_name
 from comparison import assert_same
 
 import jaxpool
-from jaxpool._src import arguments
+from jaxpool._src import arguments, replay
 from jaxpool._src.arguments import implementation as request_module
 from jaxpool.compat import flax, torch
 
@@ -59,6 +59,9 @@ def test_values_and_types_are_still_checked():
     for _ in range(2):
         jaxpool.avg_pool1d(x, 1, weights=x + 1)
         jaxpool.avg_pool1d(x, 1)
+    with pytest.raises(TypeError, match="complex64"):
+        for y in (x, x * 1j):
+            jaxpool.max_pool1d(y, 1)
     with pytest.raises(ValueError, match="negative"):
         jaxpool.avg_pool1d(x, 1, weights=-x)
     for kernel in (1.0, True):
@@ -79,6 +82,14 @@ def test_the_default_implementation_is_part_of_the_key():
     jaxpool.max_pool1d(x, 2)
     with jaxpool.default_implementation("lax"):
         assert "jaxpool" not in str(jax.make_jaxpr(lambda: jaxpool.max_pool1d(x, 2))())
+
+
+def test_a_result_that_is_changed_after_the_jitted_call_is_not_replayed():
+    @replay.remembered
+    def twice(x):
+        return 2 * jaxpool.sum_pool1d(x, 2)
+
+    assert [twice(jnp.ones((2, 1))).item() for _ in range(2)] == [4, 4]
 
 
 def test_no_array_is_kept_alive():

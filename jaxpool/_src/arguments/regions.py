@@ -147,16 +147,18 @@ def pyramid_grids(
     grids = [box_grid(first, boxes, output_size, images, form)]
     dims = spatial_dims(rank, form.channels_last)
 
-    def common(x: Operand) -> object:
+    def common(x: Operand) -> tuple[object, ...]:
         others = [size for dim, size in enumerate(x.shape, -x.ndim) if dim not in dims]
         return x.ndim, others, jax.dtypes.canonicalize_dtype(x.dtype)
 
     for level, x in enumerate(features[1:], 1):
         if common(x) != common(first):
+            same_dtype = common(x)[-1] == common(first)[-1]
+            advice = describe(first, rank, form) if same_dtype else "Cast them to one dtype."
             raise value_error(
                 f"features may differ only in their spatial sizes, but features[0] is "
                 f"{first.dtype}{list(first.shape)} and features[{level}] is "
-                f"{x.dtype}{list(x.shape)}. {describe(first, rank, form)}"
+                f"{x.dtype}{list(x.shape)}. {advice}"
             )
         grids.append(box_grid(x, boxes, output_size, images, form))
     static.require_int32("the pyramid", sum(grid.images * grid.cells for grid in grids))

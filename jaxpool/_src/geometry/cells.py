@@ -1,6 +1,7 @@
 """Geometry as arrays: how many taps count, and which cells a mask keeps."""
 
 import functools
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -61,21 +62,24 @@ def _axis_counts(axis: Axis, dim: int, plane: Shape, padded: bool) -> Array:
     return taps_before(axis.size + axis.high * padded) - taps_before(-axis.low * padded)
 
 
-def counts(window: Window, ndim: int, *, padded: bool) -> Array:
+def counts(window: Window, ndim: int, *, padded: bool | Sequence[bool]) -> Array:
     """Each window's count of real taps, and of padding if `padded`, to broadcast on the output.
 
     It is a product of one factor for each axis. Pooling an array of ones would give the same, but
     XLA would compute that while it compiles, which takes seconds.
     """
-    outs = tuple(1 if _all_count_alike(axis, padded) else axis.out for axis in window.axes)
+    flags = [padded] * window.rank if isinstance(padded, bool) else padded
+    axes = list(zip(window.axes, window.dims, flags, strict=True))
+    outs = tuple(1 if _all_count_alike(axis, flag) else axis.out for axis, _, flag in axes)
     plane = window.with_spatial((1,) * ndim, outs)
-    pairs = zip(window.axes, window.dims, strict=True)
-    return functools.reduce(jnp.multiply, [_axis_counts(*pair, plane, padded) for pair in pairs])
+    factors = [_axis_counts(axis, dim, plane, flag) for axis, dim, flag in axes]
+    return functools.reduce(jnp.multiply, factors)
 
 
 def padding_counts(window: Window, ndim: int) -> Array:
-    """Each window's count of taps in the padding, to broadcast on the output."""
-    return counts(window, ndim, padded=True) - counts(window, ndim, padded=False)
+    """Each window's count of taps in padding that copies no cell, to broadcast on the output."""
+    copies = [axis.mode not in (None, "zeros") for axis in window.axes]
+    return counts(window, ndim, padded=True) - counts(window, ndim, padded=copies)
 
 
 def divisors(window: Window, divisor: Divisor, ndim: int) -> Array:

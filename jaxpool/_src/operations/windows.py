@@ -81,9 +81,10 @@ class Divided(Maskable):
         return self.masked and isinstance(self.divisor, str)
 
     def total_weight(self, apply: Apply, weights: Array) -> Array:
-        """Each window's sum of `weights`, with 1 for each empty padding cell if those count."""
+        """Each window's sum of `weights`, with 1 for each padded zero or counted empty cell."""
         total = apply(WindowSum(self.window), weights)
-        if self.divisor == "padded" and not self.window.has_modes:
+        modes = {axis.mode for axis in self.window.axes}
+        if self.divisor == "padded" and (modes == {None} or "zeros" in modes):
             total += padding_counts(self.window, total.ndim).astype(total.dtype)
         return total
 

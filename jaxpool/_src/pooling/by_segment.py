@@ -17,7 +17,7 @@ from jaxpool._src.numerics.dtypes import accumulator, mean_dtype
 from jaxpool._src.numerics.monoids import Order
 from jaxpool._src.operations.base import Arrays
 from jaxpool._src.pooling.moments import Moments
-from jaxpool._src.pooling.totals import weighted_mean
+from jaxpool._src.pooling.totals import lift_of, weighted_mean
 from jaxpool._src.primitive import apply
 
 
@@ -67,25 +67,28 @@ def _real(x: Array) -> jnp.dtype:
 
 
 def _weighted_sum(segments: Segments, x: Array, weights: Array) -> Array:
-    dtype = mean_dtype(x.dtype)
-    return segments.sum(segments.kept(x.astype(accumulator(dtype))) * weights).astype(dtype)
+    return segments.sum(segments.kept(x.astype(accumulator(mean_dtype(x.dtype)))) * weights)
 
 
 def total(segments: Segments, x: Array, weights: Array | None = None) -> Array:
     if weights is not None:
-        return _weighted_sum(segments, x, segments.kept(weights.astype(_real(x))))
+        weights = segments.kept(weights.astype(_real(x)))
+        return _weighted_sum(segments, x, weights).astype(mean_dtype(x.dtype))
     dtype = jax.eval_shape(jnp.sum, x).dtype
-    return segments.sum(x if jnp.issubdtype(x.dtype, jnp.inexact) else x.astype(dtype)).astype(
-        dtype
-    )
+    terms = x if jnp.issubdtype(x.dtype, jnp.inexact) else x.astype(dtype)
+    return segments.sum(terms).astype(dtype)
 
 
 def average(segments: Segments, x: Array, weights: Array | None = None) -> Array:
-    if weights is not None:
-        return _weighted_sum(segments, x, segments.shares(weights.astype(_real(x))))
     dtype = mean_dtype(x.dtype)
-    sums, sizes = segments.sum(x.astype(dtype)), segments.sum(segments.ones(x))
-    return weighted_mean(sums, sizes).astype(dtype)
+    if weights is None:
+        sums, sizes = segments.sum(x.astype(dtype)), segments.sum(segments.ones(x))
+        return weighted_mean(sums, sizes).astype(dtype)
+    weights = segments.kept(weights.astype(_real(x)))
+    weight = segments.sum(weights)
+    lift = lift_of(weight)
+    sums = _weighted_sum(segments, x, weights * segments.spread(lift))
+    return weighted_mean(sums, weight * lift).astype(dtype)
 
 
 def maximum(segments: Segments, x: Array) -> Array:

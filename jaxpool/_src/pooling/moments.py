@@ -36,7 +36,7 @@ class Moments(NamedTuple):
     def std(self) -> Array:
         """The root of the variance, with a gradient of 0 where that is 0."""
         varies = self.variance != 0
-        return masked(jnp.sqrt(masked(self.variance, varies, 1)), varies, 0)
+        return masked(jnp.sqrt(jnp.where(varies, self.variance, 1)), varies, 0)
 
 
 Moments.__module__ = "jaxpool"

@@ -61,11 +61,15 @@ def weighted_average(request: Request, mean: ops.WindowSum, x: Array, weights: A
         return divided(weighted_totals(request, x, weights, window), window, mean.divisor)
     weight = mean.total_weight(run, weights)
     if not _shares_cells(window):
-        # Products with tiny weights would underflow, so such a window's weights are scaled up.
-        lift = lax.stop_gradient(1 / masked(weight, (weight > 0) & (weight < _TINY), 1))
+        lift = lift_of(weight)
         weight *= lift
         weights *= lift if window.whole else run(ops.WindowSpread(window), lift)
     return weighted_mean(weighted_totals(request, x, weights, window), weight)
+
+
+def lift_of(weight: Array) -> Array:
+    """A factor for weights with this total, which scales them up if products would underflow."""
+    return lax.stop_gradient(1 / masked(weight, (weight > 0) & (weight < _TINY), 1))
 
 
 def _shares_cells(window: Window) -> bool:
