@@ -56,6 +56,12 @@ def test_a_single_window_that_is_mostly_padding_stays_accurate_in_int8():
     check_int8(Call("avg_pool", 2, window), sample((8, 2, 2, 8)), steps=1.5)
 
 
+@pytest.mark.parametrize("bounds", [(-9, 9), (-0.5, 1)])
+def test_bounds_do_not_clip_the_cells_of_an_average_in_int8(bounds):
+    options = {"kernel_size": (2, 2), "output_min": bounds[0], "output_max": bounds[1]}
+    check_int8(Call("avg_pool", 2, options), sample((1, 12, 12, 8)), steps=2)
+
+
 def test_a_large_plane_is_averaged_by_rows_and_then_by_columns():
     call, x = Call("global_avg_pool", 2, {"keepdims": True}), sample((1, 150, 140, 2)) + 1
     model = Model(call.function("reduce_window"), x, int8=True)

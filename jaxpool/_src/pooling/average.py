@@ -71,12 +71,18 @@ def _avg_pool(
     # A clamp comes before the rounding, so that it cuts the same gradients in any dtype.
     wide = accumulator(dtype) if clamped else dtype
     y = _divided_sum(request, x, mask, weights, window, divisor, wide)
-    # `jnp.clip` would halve the gradient of a result that lies exactly on a bound.
-    for bound, beyond in ((low, jnp.less), (high, jnp.greater)):
+    return (_clamped(y, low, high) if clamped else y).astype(dtype)
+
+
+def _clamped(y: Array, low: Array | None, high: Array | None) -> Array:
+    """Like `jnp.clip`, which would halve the gradient of a result that lies exactly on a bound."""
+    # Without a product between them, LiteRT's int8 converter would clamp the pool's input too.
+    y = y * -1
+    for bound, beyond in ((low, jnp.greater), (high, jnp.less)):
         if bound is not None:
-            limit = jnp.broadcast_to(bound.astype(wide), y.shape)
+            limit = jnp.broadcast_to(-bound.astype(y.dtype), y.shape)
             y = jnp.where(beyond(y, limit), limit, y)
-    return y.astype(dtype)
+    return y * -1
 
 
 @staged
