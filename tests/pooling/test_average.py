@@ -82,3 +82,10 @@ def test_weights_under_a_false_mask_are_not_checked():
     assert_same([means(mask), lightly_optimized(means)(mask)], np.tile([5, 2], (2, 3, 1)))
     with pytest.raises(ValueError, match="hold nan"):
         means(np.array([[1, 1, 0], [1, 0, 1]], bool))
+
+
+@pytest.mark.parametrize("side", [56, 64])
+def test_a_weighted_average_of_a_large_plane_does_not_drift(side, implementation):
+    x = np.full((1, side, side, 8), 0.1, "f")
+    y = jp.global_avg_pool2d(x, weights=np.ones_like(x[..., :1]), implementation=implementation)
+    np.testing.assert_allclose(y, 0.1, rtol=2e-6)

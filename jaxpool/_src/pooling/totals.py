@@ -86,11 +86,17 @@ def weighted_totals(request: Request, x: Array, weights: Array, window: Window) 
     if not (window.whole and window.adjacent and shared and short):
         return apply(request, ops.WindowSum(window), x * weights)
     # Weights that all channels share make this a matrix product, which reads `x` only once.
-    between = string.ascii_uppercase[: max(window.trailing - 1, 0)]
-    formula = f"...l{between}c,...l{between}k->...{between}c"
-    formula = formula if window.channels_last else "...cl,...kl->...c"
     flat = flattened(x, window), flattened(mask_planes(weights, window), window)
-    return jnp.expand_dims(jnp.einsum(formula, *flat, precision=lax.Precision.HIGHEST), window.dims)
+    product = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
+    if not window.channels_last:
+        return jnp.expand_dims(product("...cl,...kl->...c", *flat), window.dims)
+    # Here each channel has only one running sum, so the cells go in blocks if they divide evenly.
+    length = next((n for n in range(128, 15, -1) if window.cells % n == 0), window.cells)
+    at, blocks = -1 - window.trailing, (window.cells // length, length)
+    arrays = (y.reshape(*y.shape[:at], *blocks, *y.shape[at + 1 :]) for y in flat)
+    between = string.ascii_uppercase[: window.trailing - 1]
+    totals = product(f"...l{between}c,...l{between}k->...{between}c", *arrays)
+    return jnp.expand_dims(totals.sum(at), window.dims)
 
 
 def flattened(x: Array, plane: Plane) -> Array:
