@@ -26,7 +26,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     Args:
         function: A jaxpool function, or anything that calls some: a model, or its gradient.
         *args: Its arguments. JAX arrays, `jax.ShapeDtypeStruct`s and NumPy arrays are traced, and
-            all else is static; so give geometry as integers or tuples.
+            all else is static; so give geometry and scales as Python numbers or tuples.
         **kwargs: Its keyword arguments, treated alike.
 
     Returns:

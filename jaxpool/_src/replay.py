@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # A function forgets all its calls once it holds this many.
 _REMEMBERED = 512
-_PLAIN = (int, float, bool, str, type(None))
+_PLAIN = (int, bool, str, type(None))
 
 
 class _Call(NamedTuple):
@@ -94,19 +94,22 @@ def remembered(function: F) -> F:
 
 
 def _frozen(value: Any, arrays: list[jax.Array]) -> object:
-    """A key that tells 2 from 2.0 and True. Arrays stand for their types, and go to `arrays`.
+    """A key that tells 1 from 1.0 and True, and 0.0 from -0.0.
 
-    It raises LookupError for a value that cannot be part of a key, such as a tracer.
+    Arrays stand for their types, and go to `arrays`. It raises LookupError for a value that cannot
+    be part of a key, such as a tracer.
     """
     kind = type(value)
     if kind in _PLAIN:
         return kind, value
+    if isinstance(value, float | np.number):
+        return kind, np.array(value).tobytes()
     if isinstance(value, tuple | list):
         return kind, *[_frozen(entry, arrays) for entry in value]
     if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
         arrays.append(value)
         return value.shape, value.dtype
-    if isinstance(value, np.number | np.dtype | type):
+    if isinstance(value, np.dtype | type):
         return kind, value
     raise LookupError
 

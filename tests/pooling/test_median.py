@@ -1,5 +1,7 @@
 """Median pooling."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -76,3 +78,10 @@ def test_the_largest_window():
     assert jax.eval_shape(lambda x: jp.median_pool(x, (255, 257)), x).shape == (1, 1, 1)
     with pytest.raises(ValueError, match="65536 cells, and a median's limit is 65535"):
         jax.eval_shape(lambda x: jp.median_pool2d(x, 256), x)
+
+
+def test_the_compiler_counts_no_windows_itself():
+    """It does that one cell at a time, which takes many seconds on a photograph."""
+    x, mask = np.zeros((20, 20), np.float32), np.random.default_rng(0).random((20, 20)) < 0.5
+    pool = jax.jit(lambda x: jp.median_pool(x, 6, 1, mask=mask, layout="HW", implementation="xla"))
+    assert not re.search(r"u8\[15,15\]\S* constant", pool.lower(x).compile().as_text())

@@ -92,6 +92,12 @@ def test_a_result_that_is_changed_after_the_jitted_call_is_not_replayed():
     assert [twice(jnp.ones((2, 1))).item() for _ in range(2)] == [4, 4]
 
 
+def test_the_sign_of_a_zero_is_part_of_the_key():
+    x = -jnp.ones((2, 1))
+    results = [jaxpool.avg_pool1d(x, 2, output_min=bound).item() for bound in (0.0, -0.0)]
+    assert np.signbit(results).tolist() == [False, True]
+
+
 def test_no_array_is_kept_alive():
     x = jnp.ones((7, 1))
     references = weakref.ref(x), weakref.ref(jaxpool.min_pool1d(x, 7))

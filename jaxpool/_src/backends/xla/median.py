@@ -81,8 +81,12 @@ def window_median(
         def count(condition: Callable[[Array], Array], /) -> Array:
             return taps.total(lambda tap: condition(tap.values[0]), counter)
 
+    def always(_: Array) -> Array:
+        # Without the barrier, XLA would count each window's cells while it compiles.
+        return lax.optimization_barrier(jnp.bool(True))
+
     def find() -> Array:
-        median = _by_sorting(taps) if sorts else _by_counting(taps, count(lambda _: jnp.bool(True)))
+        median = _by_sorting(taps) if sorts else _by_counting(taps, count(always))
         if not is_float(x.dtype):
             return median
         return jnp.where(count(lambda key: key == nan) > 0, nan, median)
