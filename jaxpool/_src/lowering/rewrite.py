@@ -4,6 +4,7 @@ Layouts, padding modes, masks and composite operations are rewritten here, for e
 rewrite hands its parts to `apply`, which dispatches them anew.
 """
 
+import operator
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from jax import Array
 from jaxpool._src import operations as ops
 from jaxpool._src.backends.plain.wide_padding import IN_PARTS
 from jaxpool._src.backends.protocol import Feature, Rule, Target
+from jaxpool._src.backends.xla.cpu import Cpu
 from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.padding import growth, is_wide, pad, padded_window
 from jaxpool._src.geometry.sources import plane_indices
@@ -132,5 +134,8 @@ def _without_modes(
     if isinstance(operation, ops.Weighted):
         others = padded(others[0]), others[1]
     if operation.backward:
-        return operation.apply_transpose(padded, apply(on_copy, wide, *others)).astype(x.dtype)
+        # The CPU compiler would otherwise compute the copy's gradient anew for each of its edges.
+        apart = Cpu.traversal.apart if target.is_local_cpu else operator.call
+        on_padding = apart(lambda: apply(on_copy, wide, *others))
+        return operation.apply_transpose(padded, on_padding).astype(x.dtype)
     return apply(on_copy, padded(wide), *others).astype(x.dtype)
