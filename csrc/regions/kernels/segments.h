@@ -8,45 +8,69 @@ namespace {
 
 enum class Join { kSum, kMoments, kMax, kMaxAndWinner };
 
-// Joins N channels of a cell, from `from` on, to the elements of `running` from `at` on. A vector
-// is never stored in part, since the next cell of the segment would have to wait to load it.
+// N elements in the first lanes of a vector. GCC would compare shorter vectors with branches.
+template <int N, class E>
+JAXPOOL_INLINE Vector<E, std::max(N, 4)> read_few(const E* from) {
+  if constexpr (N == 1) return Vector<E, 4>{from[0]};
+  if constexpr (N == 2) return Vector<E, 4>{from[0], from[1]};
+  if constexpr (N > 2) return read<Vector<E, N>>(from);
+}
+
+template <int N>
+JAXPOOL_INLINE Vector<double, N> read_doubles(const float* from) {
+  return __builtin_convertvector(read<Vector<float, N>>(from), Vector<double, N>);
+}
+
+// Joins N channels of a cell, from `from` on, to the elements of `running` from `at` on. It loads
+// just what it stores, since the next cell of the segment would otherwise have to wait.
 template <Join kJoin, int N, class T>
 JAXPOOL_INLINE void join(const T* from, const T* end, std::int32_t cell, const Running& running,
                          Index at) {
-  using Narrow = Vector<float, N>;
-  Narrow value;
+  Floats widened;
+  const float* floats = reinterpret_cast<const float*>(&widened);
   if constexpr (std::is_same_v<T, float>) {
-    std::memcpy(&value, from, sizeof(value));
+    floats = from;
   } else {
-    const Floats all = load_before<float>(from, end);
-    std::memcpy(&value, &all, sizeof(value));
+    widened = load_before<float>(from, end);
   }
   if constexpr (kJoin <= Join::kMoments) {
     using Doubles = Vector<double, N>;
-    Doubles term = __builtin_convertvector(value, Doubles);
+    Doubles term = read_doubles<N>(floats);
     if constexpr (kJoin == Join::kMoments) {
-      Narrow pivot;
-      std::memcpy(&pivot, running.y + at, sizeof(pivot));
-      term -= __builtin_convertvector(pivot, Doubles);
+      term -= read_doubles<N>(running.y + at);
       write(running.squares + at, read<Doubles>(running.squares + at) + term * term);
     }
     write(running.sums + at, read<Doubles>(running.sums + at) + term);
   } else {
+    auto value = read_few<N>(floats), best = read_few<N>(running.y + at);
     value = running.negates ? -value : value;
     // The last NaN wins, or else the first of the largest values.
-    Narrow best;
-    std::memcpy(&best, running.y + at, sizeof(best));
+    const auto wins = (value > best) | (value != value);
     if constexpr (kJoin == Join::kMaxAndWinner) {
-      Vector<std::int32_t, N> winner;
-      std::memcpy(&winner, running.winners + at, sizeof(winner));
-      winner = value > best ? cell + decltype(winner){} : winner;
-      winner = value != value ? cell + decltype(winner){} : winner;
-      std::memcpy(running.winners + at, &winner, sizeof(winner));
+      auto winner = read_few<N>(running.winners + at);
+      winner = wins ? cell + decltype(winner){} : winner;
+      std::memcpy(running.winners + at, &winner, N * sizeof(cell));
     }
-    best = value > best ? value : best;
-    best = value != value ? value : best;
-    std::memcpy(running.y + at, &best, sizeof(best));
+    best = wins ? value : best;
+    std::memcpy(running.y + at, &best, N * sizeof(float));
   }
+}
+
+// Joins the channels from `first` on, which are fewer than 2 N. Each width has a loop of its own.
+template <Join kJoin, int N, class T>
+JAXPOOL_INLINE void add_rest(const T* x, const T* end, const Members& members,
+                             const Running& running, Index first) {
+  constexpr Index kBytesAhead = 2048;
+  const Index channels = running.channels;
+  if (first + N <= channels) {
+    for (Index i = 0, size = members.size; i < size; ++i) {
+      const Index from = members.cells[i] * channels + first;
+      prefetch(x, from * sizeof(T) + kBytesAhead, 1);
+      join<kJoin, N>(x + from, end, members.cells[i], running, members.rows[i] * channels + first);
+    }
+    first += N;
+  }
+  if constexpr (N > 1) add_rest<kJoin, N / 2>(x, end, members, running, first);
 }
 
 template <Join kJoin, class T>
@@ -58,8 +82,9 @@ void add_members(const Array& array, const Members& members, const Running& give
   const Index channels = running.channels;
   const T* x = static_cast<const T*>(array.data) + members.origin * channels;
   const T* end = x + array.shape[1] * channels;
-  for (Index i = 0; i < members.size; ++i) {
-    if (channels >= kLanes && i + kAhead < members.size) {
+  const Index whole = channels < 2 * kWidest ? 0 : channels / kWidest * kWidest;
+  for (Index i = 0; whole > 0 && i < members.size; ++i) {
+    if (i + kAhead < members.size) {
       const Index later = members.rows[i + kAhead] * channels,
                   bytes = std::min<Index>(channels, 128) * 4;
       prefetch(x, members.cells[i + kAhead] * channels * sizeof(T), bytes * sizeof(T) / 4);
@@ -70,14 +95,10 @@ void add_members(const Array& array, const Members& members, const Running& give
     const std::int32_t cell = members.cells[i];
     const T* from = x + cell * channels;
     const Index at = members.rows[i] * channels;
-    Index c = 0;
-    for (; c + kWidest <= channels; c += kWidest)
+    for (Index c = 0; c < whole; c += kWidest)
       join<kJoin, kWidest>(from + c, end, cell, running, at + c);
-    if constexpr (kWidest > 4) {
-      for (; c + 4 <= channels; c += 4) join<kJoin, 4>(from + c, end, cell, running, at + c);
-    }
-    for (; c < channels; ++c) join<kJoin, 1>(from + c, end, cell, running, at + c);
   }
+  add_rest<kJoin, kWidest>(x, end, members, running, whole);
 }
 
 template <class T>

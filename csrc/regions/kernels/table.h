@@ -199,6 +199,7 @@ auto list_kernel(const Call& call) {
     case Operation::kPut:
     case Operation::kSegmentSum:
     case Operation::kSegmentMax:
+    case Operation::kSegmentMin:
     case Operation::kSegmentMoments:
       break;
   }
