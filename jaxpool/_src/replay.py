@@ -102,13 +102,13 @@ def _frozen(value: Any, arrays: list[jax.Array]) -> object:
     kind = type(value)
     if kind in _PLAIN:
         return kind, value
-    if isinstance(value, float | np.number):
-        return kind, np.array(value).tobytes()
     if isinstance(value, tuple | list):
         return kind, *[_frozen(entry, arrays) for entry in value]
     if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
         arrays.append(value)
         return value.shape, value.dtype
+    if isinstance(value, float | np.number):
+        return kind, np.array(value).tobytes()
     if isinstance(value, np.dtype | type):
         return kind, value
     raise LookupError

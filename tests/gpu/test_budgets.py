@@ -83,7 +83,7 @@ def test_typical_layers(name, gpu, dtype, training, layout):
         # A transpose at each end reads and writes every argument and result once more.
         launches, traffic = launches + 2 * (1 + training), traffic + 2
     counts = row.counts(gpu, dtype, training, layout)
-    assert_within(counts, launches, traffic, row.loops * (1 + training), 3)
+    assert_within(counts, launches, traffic, row.loops * (1 + training))
 
 
 def over_segments(pool):

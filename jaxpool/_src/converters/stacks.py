@@ -20,6 +20,7 @@ from jaxpool._src.geometry.tables import cells_of
 from jaxpool._src.geometry.window import Axis, Sliding, Window
 from jaxpool._src.numerics.dtypes import accumulator, is_float, sum_dtype
 from jaxpool._src.numerics.monoids import Order
+from jaxpool._src.numerics.special import finite
 from jaxpool._src.operations.base import Arrays
 
 # Past this many elements, windows that overlap much are refused. A symbolic size counts as 1.
@@ -151,8 +152,7 @@ def moments(operation: ops.WindowMoments, x: Array, mask: Array | None = None) -
         counts, centres = stack.of(count, 0), stack.of(centre, 0)
         count = counts.sum(stack.rows, keepdims=True)
         shares = counts / jnp.maximum(count, 1)
-        centre = (shares * centres).sum(stack.rows, keepdims=True)
-        centre = masked(centre, jnp.isfinite(centre), 0)
+        centre = finite((shares * centres).sum(stack.rows, keepdims=True))
         means = centres - centre if shift is None else centres - centre + stack.of(shift, 0)
         shift = (shares * means).sum(stack.rows, keepdims=True)
         terms = shares * (means - shift) * (means - shift)

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct
 
-from jaxpool._src.geometry.cells import masked
 from jaxpool._src.geometry.window import Plane
 from jaxpool._src.numerics.dtypes import accumulator
 from jaxpool._src.numerics.monoids import Order
+from jaxpool._src.numerics.special import finite
 from jaxpool._src.operations.base import (
     Apply,
     Arrays,
@@ -125,9 +125,6 @@ class SegmentMoments(OverSegments, Composite):
 
         def less(centre: Array) -> Array:
             return x - apply(SegmentSpread(self.count, x.dtype), centre, ids)
-
-        def finite(y: Array) -> Array:
-            return masked(y, jnp.isfinite(y), 0)
 
         estimate = total(shares * x)
         shift = finite(total(shares * less(estimate)))

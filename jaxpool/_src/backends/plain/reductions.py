@@ -114,7 +114,8 @@ def reduce_axes(x: Array, axes: dict[int, Axis], monoid: Monoid) -> Array:
     if whole:
         x = lax.expand_dims(lax.reduce(x, identity, combine, whole), whole)
     # One `reduce_window` takes all the sliding axes, in the turn of the last of them.
-    for dim, axis in shrinking_first(separate | dict(sorted(sliding.items())[-1:])):
+    last = {dim: axis for dim, axis in sliding.items() if dim == max(sliding)}
+    for dim, axis in shrinking_first(separate | last):
         if dim in sliding:
             x = _reduce_sliding(x, sliding, monoid)
         elif isinstance(axis, Bins) or is_sparse(axis):
